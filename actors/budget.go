@@ -18,10 +18,15 @@ func (h *Host) SetBudget(ctx context.Context, id string, b *session.Budget) erro
 	return h.parts.Tasks.SetBudget(ctx, id, b)
 }
 
+// Usage reports what models have been used for, by day, user and model. It has deleted sessions too.
+func (h *Host) Usage(ctx context.Context, q session.UsageQuery) (session.UsageReport, error) {
+	return h.parts.Meter.Report(ctx, q)
+}
+
 // DayBudget returns the host's budget for a day, and what all sessions have spent
-// today, in UTC, while there was one. In a cluster both are the whole cluster's.
-func (h *Host) DayBudget(context.Context) (session.Account, error) {
-	return h.parts.Budgets.Today()
+// today, in UTC. In a cluster both are the whole cluster's.
+func (h *Host) DayBudget(ctx context.Context) (session.Account, error) {
+	return h.parts.Meter.Today(ctx)
 }
 
 // SetDayBudget limits what the host may spend on each day from today on. Nil

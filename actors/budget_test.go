@@ -3,7 +3,6 @@ package actors
 import (
 	"math"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -87,7 +86,6 @@ func TestABudgetCountsWhatWasSpentBeforeItAndByDeletedChildren(t *testing.T) {
 func TestAChargeCountsOnceWhereverTheHostDies(t *testing.T) {
 	for name, last := range map[string]func(*persistence.Commit) bool{
 		"charged": func(c *persistence.Commit) bool { return holds(c, session.Charged{}) },
-		"day":     func(c *persistence.Commit) bool { return strings.HasPrefix(c.Stream, "spend-") },
 		"parent":  func(c *persistence.Commit) bool { return holds(c, session.ChildCharged{}) },
 	} {
 		for _, deleted := range []bool{false, true} {
@@ -131,9 +129,9 @@ func TestTheNextDayHasRoomAgain(t *testing.T) {
 	w.time.advance(24 * time.Hour)
 	w.elapse(upkeep.SweepInterval, "a sweep wakes the session", func() bool { return len(w.requests.all()) == 2 })
 	equal(t, c.wait().status().Info.Outcome, session.Succeeded)
-	spent, err := w.parts.Days.Spent(day)
+	report, err := w.Usage(w.ctx, session.UsageQuery{From: day, To: day})
 	must(t, err)
-	equal(t, spent.Steps, 1)
+	equal(t, report.Total.Steps, 1)
 }
 
 func TestARaiseInTheConfigReachesAPausedSessionUnasked(t *testing.T) {
@@ -226,7 +224,7 @@ func TestARefusalThatNoWaitWouldMendFreezesNobody(t *testing.T) {
 }
 
 // In a cluster that read may wait for other nodes, which a status or a delta must not.
-func TestOnlyADecisionReadsTheDaysBudget(t *testing.T) {
+func TestOnlyAStepReadsTheDaysBudget(t *testing.T) {
 	w := start(t, nil)
 	c := w.chat()
 	readsOfBudget := func() (n int) {
@@ -237,12 +235,12 @@ func TestOnlyADecisionReadsTheDaysBudget(t *testing.T) {
 		}
 		return n
 	}
-	w.parts.Budgets.DayBudgetChanged()
+	w.parts.Meter.Refresh()
 	before := readsOfBudget()
 	c.status()
 	c.status() // The coordinator has finished with the first.
 	equal(t, readsOfBudget(), before)
 
-	must(t, w.Change(w.ctx, c.id, session.Changed{Title: new("t")}))
+	c.turn("go")
 	equal(t, readsOfBudget() > before, true)
 }

@@ -42,6 +42,9 @@ func (h *Host) Create(ctx context.Context, n NewSession) (session.Info, error) {
 	if err := h.parts.Offer.At(setup.User, setup.Directory).CheckAgent(ctx, n.Agent); err != nil {
 		return session.Info{}, err
 	}
+	if err := h.parts.Quotas.Check(ctx, setup.User); err != nil {
+		return session.Info{}, err
+	}
 	return h.parts.Family.Create(ctx, id, setup)
 }
 

@@ -53,6 +53,8 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 		Tasks:           &h.parts.Tasks,
 		Audit:           h.parts.Audit,
 		Users:           h.parts.Users,
+		Usage:           h.parts.Meter,
+		Disks:           h.parts.Quotas,
 		Backups:         h.parts.Backups,
 		Workspaces:      h.parts.Workspaces,
 		InFlight:        h.parts.BytesInFlight,

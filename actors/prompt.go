@@ -6,6 +6,7 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 // Prompt is an input for a session. Most need only a Text.
@@ -40,6 +41,12 @@ func (h *Host) prompt(ctx context.Context, id string, p Prompt) (_ session.Item,
 	}
 	if err := h.parts.Workspaces.Check(h.parts.Store.DirectoryOf(id)); err != nil {
 		return session.Item{}, err
+	}
+	// A member can prompt only their own sessions. An admin's prompt is admitted, and its turn pauses.
+	if caller := identity.From(ctx); caller.Member() {
+		if err := h.parts.Quotas.Check(ctx, caller.User); err != nil {
+			return session.Item{}, err
+		}
 	}
 	request.Gated = true
 	admitted, err := op.Ask(ctx, h.parts.Sessions, id, request)

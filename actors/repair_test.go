@@ -11,7 +11,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/ops/backup"
@@ -71,7 +70,7 @@ func TestARepairKeepsWhatFollowsTheDamageAndRepeatsNothing(t *testing.T) {
 	equal(t, len(w.requests.all()), asked)
 	equal(t, len(w.savedApprovals()), 0)
 	must(t, w.parts.Approvals.Add([]session.Approval{{ID: "psv_2"}}))
-	equal(t, w.spentToday().Steps, int64(1))
+	equal(t, w.spentToday().Steps, int64(2))
 
 	harmed.resume().wait()
 	contains(t, harmed.text(), "effect!unknown")
@@ -101,19 +100,11 @@ func (w *world) wantPauseUntilReset() {
 }
 
 func TestADamagedDayPausesWork(t *testing.T) {
-	for _, damaged := range []string{"budget", "spend"} {
-		t.Run(damaged, func(t *testing.T) {
-			w := start(t, nil)
-			must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 100}))
-			junk := &persistence.Commit{Stream: "budget", Seq: 1, Records: [][]byte{[]byte("junk")}}
-			if damaged == "spend" {
-				junk.Stream, junk.Seq = "spend-"+lifecycle.Day(w.now()), 0
-			}
-			must(t, w.parts.Journal.Append(junk))
-			w.restart()
-			w.wantPauseUntilReset()
-		})
-	}
+	w := start(t, nil)
+	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 100}))
+	must(t, w.parts.Journal.Append(&persistence.Commit{Stream: store.BudgetStream, Seq: 1, Records: [][]byte{[]byte("junk")}}))
+	w.restart()
+	w.wantPauseUntilReset()
 }
 
 func TestADamagedAncestorPausesItsChild(t *testing.T) {

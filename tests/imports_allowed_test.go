@@ -21,7 +21,7 @@ var allowed = map[string]string{
 	"~agent": `common ~lifecycle ~op ~store ~undo ~agent/... internal/config internal/directory/...
 		internal/exec/... internal/model/... internal/plugins internal/port internal/secret
 		internal/tool/... internal/workspace/... plugin internal/config/accounts`,
-	"~family": "common ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/directory internal/tool/outputs internal/workspace persistence",
+	"~family": "common ~usage ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/directory internal/tool/outputs internal/workspace persistence",
 	"~task": `common ~lifecycle ~op ~store ~feed ~family ~explain ~agent/history internal/config internal/directory
 		internal/port internal/record internal/workspace/... persistence internal/config/accounts internal/secret`,
 	"~undo":     "common ~lifecycle ~op ~store ~read internal/directory internal/tool internal/workspace/... persistence internal/secret",
@@ -34,10 +34,12 @@ var allowed = map[string]string{
 	"~upkeep": `common ~lifecycle ~op ~store internal/ops/backup internal/plugins internal/port
 		internal/record internal/workspace/... persistence`,
 	"~store":      "common ~lifecycle ~overlap internal/port persistence plugin",
+	"~usage":      "common ~lifecycle ~store internal/port persistence",
+	"~usage/disk": "common ~explain internal/exec internal/record",
 	"~overlap":    "common",
 	"~pluginhost": "common ~agent/hooks ~feed ~store plugin",
 	"~relayed":    "common ~lifecycle ~read ~store",
-	"~node":       "common ~family ~feed ~reclaim ~store ~supervise ~upkeep internal/exec/keeper internal/port internal/record internal/workspace/...",
+	"~node":       "common ~feed ~reclaim ~store ~usage ~supervise ~upkeep internal/exec/keeper internal/port internal/record internal/workspace/...",
 
 	// The host is built from these, and cannot tell one node from a cluster.
 	"actors": `common actors/internal/... internal/config internal/front/httpapi internal/ops/backup

@@ -22,8 +22,30 @@ func (s Spend) Plus(t Spend) Spend {
 	}
 }
 
+// Minus returns s less t.
+func (s Spend) Minus(t Spend) Spend {
+	return s.Plus(Spend{Cost: -t.Cost, Tokens: -t.Tokens, Steps: -t.Steps, TimeMs: -t.TimeMs})
+}
+
 // Budget limits a [Spend]. A field that is zero sets no limit.
 type Budget Spend
+
+// Within returns b with the limits of outer wherever those are lower, or b has none.
+func (b Budget) Within(outer Budget) Budget {
+	return Budget{
+		Cost:   lower(b.Cost, outer.Cost),
+		Tokens: lower(b.Tokens, outer.Tokens),
+		Steps:  lower(b.Steps, outer.Steps),
+		TimeMs: lower(b.TimeMs, outer.TimeMs),
+	}
+}
+
+func lower[T int64 | float64](a, b T) T {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
 
 // Limit names one of a budget's limits.
 type Limit string
@@ -36,15 +58,19 @@ const (
 	TimeLimit  Limit = "time"
 	// DamageLimit pauses work whose budget cannot be read.
 	DamageLimit Limit = "damage"
+	// DiskLimit pauses the work of a user who is past their limit on disk.
+	DiskLimit Limit = "disk"
 )
 
 // Account is a budget and what has been spent of it: by Session with all its
-// descendants, by the tasks of Batch, or by the whole host on Day, a date in UTC such
-// as "2006-01-02".
+// descendants, by the tasks of Batch, by User on Day or in Month, or by the whole host
+// on Day. Those are in UTC, such as "2006-01-02" and "2006-01".
 type Account struct {
 	Session string `json:"session,omitempty"`
 	Batch   string `json:"batch,omitempty"`
+	User    string `json:"user,omitempty"`
 	Day     string `json:"day,omitempty"`
+	Month   string `json:"month,omitempty"`
 	Budget  Budget `json:"budget"`
 	Spent   Spend  `json:"spent"`
 }
@@ -70,6 +96,8 @@ func (a Account) Reached() Limit {
 // BudgetSet gives the session a budget of its own. A nil Budget returns to the host's default.
 type BudgetSet struct {
 	Budget *Budget `json:"budget,omitempty"`
+	// Capped says that a member has set it, so the limits of the host's default hold too.
+	Capped bool `json:"capped,omitempty"`
 }
 
 // Metered says that a budget may cover the session. From here on, its spend is
@@ -80,17 +108,19 @@ type Metered struct{}
 // half-way, or was interrupted.
 type Wasted struct {
 	Usage Usage `json:"usage"`
+	// Model is set if the call was not the open step's.
+	Model ModelRef `json:"model,omitzero"`
 	// Total is the session's usage, this call included.
 	Total Usage `json:"total"`
 }
 
 // Charged is what the session itself has spent since its last charge. It is added to the
-// account of each ancestor, of its batch, and of Day if that is set. The ID keeps it from being
-// added twice.
+// account of each ancestor and of its batch. The ID keeps it from being added twice.
 type Charged struct {
 	ID    string `json:"id"`
 	Spend Spend  `json:"spend"`
-	Day   string `json:"day,omitempty"`
+	// Day is set only in format 1, which also billed the host's day.
+	Day string `json:"day,omitempty"`
 	// Erased is all of the session's usage, in the charge that it sends just before it is erased.
 	Erased Usage `json:"erased,omitzero"`
 }
@@ -103,7 +133,7 @@ type ChildCharged struct {
 	Erased  Usage  `json:"erased,omitzero"`
 }
 
-// Billed says that these charges have reached the session's ancestors and their day.
+// Billed says that these charges have reached the session's ancestors and its batch.
 type Billed struct {
 	Charges []string `json:"charges"`
 }
@@ -115,6 +145,8 @@ type Paused struct {
 	Limit Limit `json:"limit"`
 	// Unpriced is set if the account limits cost, and this model has no price.
 	Unpriced ModelRef `json:"unpriced,omitzero"`
+	// Disk is set for [DiskLimit].
+	Disk Disk `json:"disk,omitzero"`
 	Account
 }
 

@@ -49,6 +49,8 @@ type Seeded struct {
 // Titled gives an untitled session a title that a model has written.
 type Titled struct {
 	Title string `json:"title"`
+	// Model has written it.
+	Model ModelRef `json:"model,omitzero"`
 	// Total is the session's usage, including the model call that wrote the title.
 	Total Usage `json:"total,omitzero"`
 }

@@ -140,7 +140,9 @@ type CompactionStarted struct {
 	Message string   `json:"message"`
 	Attempt int      `json:"attempt"`
 	Model   ModelRef `json:"model"`
-	Manual  bool     `json:"manual,omitempty"`
+	// Writer is the model that writes the summary, if the compaction agent has one of its own.
+	Writer ModelRef `json:"writer,omitzero"`
+	Manual bool     `json:"manual,omitempty"`
 }
 
 // CompactionEnded closes a compaction, with a Summary or a Failure.

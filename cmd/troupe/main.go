@@ -54,7 +54,7 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 	}
 	root.SetVersionTemplate("troupe {{.Version}}\n")
 	root.AddCommand(newServeCommand(nil), newRunCommand(), newBatchCommand(), newTaskCommand(), newSessionCommand())
-	root.AddCommand(newDayBudgetCommand(), newUserCommand(), newDemoCommand())
+	root.AddCommand(newDayBudgetCommand(), newUsageCommand(), newUserCommand(), newDemoCommand())
 	root.AddCommand(newLoginCommand(), newLogoutCommand(), newTokenCommand())
 	root.AddCommand(newWorkspaceCommand(), newClusterCommand(), newPluginCommand(), newRelayCommand(), newBenchCommand())
 	root.AddCommand(newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand(), newDoctorCommand())

@@ -136,6 +136,14 @@ func (c *Conversation) estimateUsage(e *Endpoint, p *Prompt, written int, calls 
 	return u
 }
 
+// Most estimates the most that a request can use: its input with no cache hit, and all the
+// output that it may get.
+func (c *Conversation) Most(p *Prompt) session.Spend {
+	const assumedOutput = 32_000
+	u := session.Usage{Input: int64(c.Tokens() + p.tokens()), Output: int64(cmp.Or(c.endpoint.MaxOutput, assumedOutput))}
+	return session.Spend{Cost: c.endpoint.cost(u), Tokens: u.Input + u.Output, Steps: 1}
+}
+
 // tokens estimates the size of the system prompt and the tools.
 func (p *Prompt) tokens() int {
 	sent := len(p.System)

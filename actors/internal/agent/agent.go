@@ -66,9 +66,11 @@ type Options struct {
 	Leaving func() bool
 	// AwaitStart waits while the host starts no call that it could not hand over.
 	AwaitStart func(ctx context.Context, session string) error
-	Observers  []port.Observer
-	Clock      clock.Clock
-	Log        *zap.Logger
+	// AdmitCall returns when the budgets let a model call begin. Package usage documents it.
+	AdmitCall func(ctx context.Context, info *session.Info, most func() session.Spend) (done func(session.Usage), err error)
+	Observers []port.Observer
+	Clock     clock.Clock
+	Log       *zap.Logger
 }
 
 // Runtime does the work of all runners of a host. It is safe for concurrent use.

@@ -56,6 +56,11 @@ func (r *runner) newConversation(endpoint *model.Endpoint, messages []session.Me
 func (r *runner) callModel(
 	ctx context.Context, endpoint *model.Endpoint, c *model.Conversation, p *model.Prompt, onDelta func(model.Delta),
 ) (reply model.Reply, err error) {
+	done, err := r.AdmitCall(ctx, &r.State.Info, func() session.Spend { return c.Most(p) })
+	if err != nil {
+		return model.Reply{}, err
+	}
+	defer func() { done(reply.Usage) }()
 	slot, err := r.awaitSlot(ctx, endpoint)
 	if err != nil {
 		return model.Reply{}, err
@@ -95,6 +100,10 @@ func (r *runner) retryDelay(attempt int) time.Duration {
 func (r *runner) streamFailed(
 	ctx context.Context, header plugin.Request, report lifecycle.StreamFailed, err error,
 ) (lifecycle.Command, error) {
+	if errors.Is(err, lifecycle.ErrNoBudget) {
+		report.NoBudget = true
+		return report, nil
+	}
 	if failed, ok := errors.AsType[*model.Error](err); ok {
 		report.Failure = failed.Failure
 		// A provider may quote the prompt, and a person may have pasted a secret into that.

@@ -71,6 +71,7 @@ func routeOf(cfg *config.Config, catalog plugins.Catalog, info *session.Info) li
 	var policies config.Policies
 	if offered != nil {
 		policies = offered.Policies
+		route.Summariser = offered.Agent(compactionKind).Model
 		if agent := offered.Agent(cmp.Or(info.Agent, offered.DefaultAgent)); agent != nil {
 			route.Agent = agent.ID
 			route.Model = cmp.Or(info.Model, agent.Model, cfg.DefaultOver(offered.Model))

@@ -26,18 +26,19 @@ const (
 func (rt *Runtime) Title(ctx context.Context, scope Scope, stepModel session.ModelRef) lifecycle.TitleWritten {
 	r := rt.newRunner(ctx, scope)
 	r.slotLag = titleLag
-	title, usage, err := r.title(ctx, stepModel)
+	var written lifecycle.TitleWritten
+	writer, err := r.hiddenAgent(ctx, titleKind, stepModel)
+	if err == nil {
+		written.Model = writer.endpoint.Ref
+		written.Title, written.Usage, err = r.title(ctx, writer)
+	}
 	if err != nil {
 		r.Log.Debug("cannot write a title", zap.String("session", r.Owner.Session), zap.Error(err))
 	}
-	return lifecycle.TitleWritten{Title: title, Usage: usage}
+	return written
 }
 
-func (r *runner) title(ctx context.Context, stepModel session.ModelRef) (string, session.Usage, error) {
-	writer, err := r.hiddenAgent(ctx, titleKind, stepModel)
-	if err != nil {
-		return "", session.Usage{}, err
-	}
+func (r *runner) title(ctx context.Context, writer *hiddenAgent) (string, session.Usage, error) {
 	first, err := r.reader().FirstPrompt()
 	if err != nil {
 		return "", session.Usage{}, err

@@ -8,7 +8,7 @@ import (
 )
 
 // budgets is the world's side of budgets: one account outside the session, which
-// stands for its ancestors, for its batch and for the day.
+// stands for its ancestors and for its batch.
 type budgets struct {
 	budgeted  bool
 	setup     session.Setup
@@ -16,6 +16,8 @@ type budgets struct {
 
 	outside session.Account
 	taken   []string
+	// userSteps is the budget of the session's user.
+	userSteps int64
 }
 
 // meter is the ledger's side.
@@ -42,7 +44,10 @@ func (s *sim) chooseBudgets() {
 		return
 	}
 	s.setup.Parent = pick(s, "", "ses_parent")
-	s.env.Daily = s.chance(50)
+	if s.chance(50) {
+		s.userSteps = 1 + s.rng.Int64N(4)
+		s.env.Standing = s.standing
+	}
 	s.env.Budget.Steps = pick[int64](s, 0, 0, 3)
 	s.outside = session.Account{Session: "ses_outside", Budget: session.Budget{Steps: 2}}
 }
@@ -54,19 +59,44 @@ func (s *sim) chooseBatch() {
 }
 
 func (s *sim) inBatch() bool { return s.setup.Task.Batch != "" }
-func (s *sim) shared() bool  { return s.env.Daily || s.setup.Parent != "" || s.inBatch() }
+func (s *sim) shared() bool  { return s.setup.Parent != "" || s.inBatch() }
+
+func (s *sim) standing(state *lifecycle.State) lifecycle.Standing {
+	account := session.Account{User: "user", Budget: session.Budget{Steps: s.userSteps}, Spent: tallied(state)}
+	return lifecycle.Standing{Accounts: []session.Account{account}}
+}
+
+func tallied(state *lifecycle.State) (sum session.Spend) {
+	for _, t := range state.Tallies {
+		sum = sum.Plus(t.Spend())
+	}
+	return sum
+}
+
+func (s *sim) userReached() bool { return s.userSteps > 0 && s.ledger.replies >= s.userSteps }
+
+func (s *sim) raiseUser(steps int64) {
+	if s.userSteps > 0 {
+		s.userSteps = steps
+	}
+	if s.note.Paused != nil {
+		s.wake()
+	}
+}
 
 func (s *sim) changeBudget() {
 	if !s.budgeted {
 		return
 	}
-	switch s.rng.IntN(5) {
+	switch s.rng.IntN(6) {
 	case 0:
 		_ = s.command(lifecycle.SetBudget{Budget: pick(s, nil, &session.Budget{Steps: s.ledger.replies + s.rng.Int64N(3)})})
 	case 1:
 		_ = s.command(lifecycle.StartMeter{})
 	case 2:
 		_ = s.command(lifecycle.TakeCharges{From: "ses_child", Charges: []session.Charged{{Spend: session.Spend{Tokens: 1}}}})
+	case 3:
+		s.raiseUser(s.userSteps + 2)
 	default:
 		s.raiseOutside(s.outside.Spent.Steps + 1 + s.rng.Int64N(2))
 	}
@@ -88,6 +118,7 @@ func (s *sim) raiseOutside(steps int64) {
 
 func (s *sim) liftBudgets() {
 	s.raiseOutside(0)
+	s.raiseUser(0)
 	_ = s.command(lifecycle.SetBudget{Budget: &session.Budget{}})
 }
 
@@ -127,7 +158,7 @@ func (s *sim) enterBudget(e session.Event) bool {
 	case session.Charged:
 		l.charged += d.Spend.Steps
 		s.must(l.metered && l.charged == l.replies && d.Spend.TimeMs >= 0, ruleSpend, "the charge is not what has been spent since the last")
-		if d.Spend != (session.Spend{}) && (d.Day != "" || s.setup.Parent != "" || s.inBatch()) {
+		if d.Spend != (session.Spend{}) && s.shared() {
 			l.unbilled, l.owedSteps = append(l.unbilled, d.ID), l.owedSteps+d.Spend.Steps
 		}
 	case session.Wasted:
@@ -206,7 +237,7 @@ func (s *sim) checkAffords() {
 	s.checkSeated()
 	l := &s.ledger
 	s.must(!l.paused && !s.ownReached(), ruleBudget, "the session is paused, or its own budget is spent")
-	s.must(l.metered || !s.env.Daily, ruleBudget, "the day does not count this step")
+	s.must(!s.userReached(), ruleBudget, "the user's budget is spent")
 	if s.inBatch() {
 		s.must(l.metered, ruleBudget, "the batch does not count this step")
 		s.reach("step of a batch")
@@ -220,10 +251,11 @@ func (s *sim) checkAffords() {
 func (s *sim) checkBilling() {
 	l := &s.ledger
 	s.must(!l.metered || l.charged == l.replies, ruleSpend, "a reply is not charged")
+	s.must(tallied(s.state).Steps == l.replies, ruleSpend, "the tallies do not have each reply once")
 	s.must((s.note.Paused != nil) == l.paused, ruleStatus, "the index is wrong about the pause")
 	if !s.running(ofKind(billing)) && !s.running((*runner).findsRoute) && !l.deleting {
 		s.must(len(l.unbilled) == 0, ruleSpend, "nothing will send the charge")
-		s.must(!l.paused || s.ownReached() || s.shared() && s.outside.Reached() != "", ruleBudget, "every budget has room, and nothing will notice")
+		s.must(!l.paused || s.ownReached() || s.userReached() || s.shared() && s.outside.Reached() != "", ruleBudget, "every budget has room, and nothing will notice")
 	}
 }
 

@@ -1,10 +1,13 @@
 package explain
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/size"
 )
 
 // Pause says why a budget has paused a session, and what lets it go on.
@@ -14,6 +17,12 @@ func Pause(p *session.Paused) (reason, next string) {
 		return damagedAccount(p)
 	case p.Unpriced.ID != "":
 		return missingPrice(p)
+	case p.Limit == session.DiskLimit:
+		reason, next = FullDisk(p.User, p.Disk)
+		return "Paused: " + reason, next
+	case p.User != "":
+		return "Paused: " + reached(p), fmt.Sprintf("An admin can raise it with `%s LIMIT`. Or wait for the next %s in UTC.",
+			userCommand(p), periodOf(p))
 	}
 	_, command := budgetOf(p)
 	reason = "Paused: " + reached(p)
@@ -35,6 +44,9 @@ func reached(p *session.Paused) string {
 
 // budgetOf names the budget of a pause, and the command that changes it.
 func budgetOf(p *session.Paused) (name, command string) {
+	if p.User != "" {
+		return fmt.Sprintf("the budget of the user %s for %s", p.User, cmp.Or(p.Day, p.Month)), userCommand(p)
+	}
 	if p.Day != "" {
 		return "the host's budget for " + p.Day, "troupe budget"
 	}
@@ -42,6 +54,32 @@ func budgetOf(p *session.Paused) (name, command string) {
 		return fmt.Sprintf("the budget of the batch %q", p.Batch), "troupe batch FILE"
 	}
 	return "the budget of " + p.Session, "troupe session budget " + p.Session
+}
+
+func periodOf(p *session.Paused) string {
+	if p.Month != "" {
+		return "month"
+	}
+	return "day"
+}
+
+// userCommand returns the command that changes the limit of a user's pause, without the new value.
+func userCommand(p *session.Paused) string {
+	return fmt.Sprintf("troupe user set %s --%s-%s", nameOf(p.User), periodOf(p), p.Limit)
+}
+
+func nameOf(user string) string {
+	name, _, _ := strings.Cut(user, "~")
+	return name
+}
+
+// FullDisk says that a user is past their limit on disk, and how to get back under it.
+func FullDisk(user string, d session.Disk) (reason, next string) {
+	reason = fmt.Sprintf("the user %s has %s on disk, and the limit is %s (checkouts %s, checkpoints %s, "+
+		"homes and temporary folders %s, kept output %s, sessions %s).", user, size.Text(d.Used()), size.Text(d.Limit),
+		size.Text(d.Checkouts), size.Text(d.Checkpoints), size.Text(d.Homes), size.Text(d.Outputs), size.Text(d.Sessions))
+	return reason, fmt.Sprintf("Push what is to be kept, and delete workspaces or sessions. "+
+		"Or an admin can raise the limit with `troupe user set %s --disk SIZE`.", nameOf(user))
 }
 
 // amount formats the part of s that a limit applies to.
@@ -58,6 +96,10 @@ func amount(limit session.Limit, s session.Spend) string {
 }
 
 func damagedAccount(p *session.Paused) (reason, next string) {
+	if p.User != "" {
+		return fmt.Sprintf("Paused: the record of usage is damaged, so the budget of the user %s cannot be checked.", p.User),
+			"An admin must stop the host and run `troupe repair`."
+	}
 	if p.Day != "" {
 		return "Paused: the day's budget or its spend is damaged, so the budget cannot be checked.",
 			"Run `troupe budget --reset`, and set any limits again. If that fails, stop the host and run `troupe repair`."
@@ -74,6 +116,10 @@ func missingPrice(p *session.Paused) (reason, next string) {
 	name, command := budgetOf(p)
 	model := p.Unpriced
 	reason = fmt.Sprintf("Paused: %s limits cost, and the model %s has no price.", name, model)
+	if p.User != "" {
+		return reason, fmt.Sprintf("Use another model. Or an admin can set providers.%s.models.%q.cost and restart the host, "+
+			"or lift the limit with `%s 0`.", model.Provider, model.ID, command)
+	}
 	next = fmt.Sprintf(`Set providers.%s.models.%q.cost to {"input": DOLLARS, "output": DOLLARS} `+
 		"for a million tokens, 0 if it is free, and restart the host. "+
 		"Or use another model, or lift the limit with `%s --cost 0`.", model.Provider, model.ID, command)

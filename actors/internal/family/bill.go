@@ -13,7 +13,7 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// Bill adds a session's charges to the accounts of its ancestors, its batch and the day,
+// Bill adds a session's charges to the accounts of its ancestors and its batch,
 // and returns those accounts. It retries until it succeeds, ctx ends or the host leaves.
 // After an error the charges stay unbilled, which keeps the session in the recovery index.
 func (b *Budgets) Bill(ctx context.Context, info session.Info, charges []session.Charged) (lifecycle.Billed, error) {
@@ -21,7 +21,7 @@ func (b *Budgets) Bill(ctx context.Context, info session.Info, charges []session
 	retrying, cancel := withCancelOn(ctx, b.Closing)
 	defer cancel()
 	for attempt := 1; ; attempt++ {
-		billed, err := b.billOnce(ctx, info, charges)
+		billed, err := b.post(ctx, info, charges)
 		if err == nil {
 			return billed, nil
 		}
@@ -37,27 +37,10 @@ func (b *Budgets) Bill(ctx context.Context, info session.Info, charges []session
 	}
 }
 
-func (b *Budgets) billOnce(ctx context.Context, info session.Info, charges []session.Charged) (lifecycle.Billed, error) {
-	billed, err := b.post(ctx, info, charges)
-	if err != nil || !b.HasDayBudget() {
-		return billed, err
-	}
-	today, err := b.Today()
-	if errors.Is(err, persistence.ErrCorrupt) {
-		billed.Damaged = &session.Account{Day: lifecycle.Day(b.now())}
-		return billed, nil
-	}
-	billed.Accounts = append(billed.Accounts, today)
-	return billed, err
-}
-
-// post adds a session's charges to their days, its ancestors and its batch, and returns the
-// accounts of the last two. It can be repeated, since an account takes each charge only once.
+// post adds a session's charges to its ancestors and its batch, and returns their
+// accounts. It can be repeated, since an account takes each charge only once.
 func (b *Budgets) post(ctx context.Context, info session.Info, charges []session.Charged) (lifecycle.Billed, error) {
 	billed := lifecycle.Billed{Charges: charges}
-	if err := b.Days.Post(info.ID, charges); err != nil {
-		return billed, err
-	}
 	ancestor := info.Parent
 	for ancestor != "" && len(billed.Accounts) < info.Depth {
 		charged, err := op.Ask(ctx, b.Sessions, ancestor, op.Charge{From: info.ID, Charges: charges})
@@ -91,10 +74,10 @@ func (b *Budgets) postToBatch(info session.Info, charges []session.Charged) (ses
 	if err != nil || ledger == "" {
 		return account, err
 	}
-	if err := b.Days.PostToLedger(ledger, info.ID, charges); err != nil {
+	if err := b.Ledgers.Post(ledger, info.ID, charges); err != nil {
 		return account, err
 	}
 	account.Budget = budget
-	account.Spent, err = b.Days.LedgerTotal(ledger)
+	account.Spent, err = b.Ledgers.Total(ledger)
 	return account, err
 }

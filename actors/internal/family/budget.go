@@ -4,39 +4,44 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/store"
+	"github.com/troupe/troupe/actors/internal/usage"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/persistence"
 )
 
-// maxLimit bounds each limit of a budget, so that it is exact as a JSON number.
-const maxLimit = 1e15
+const (
+	// maxLimit bounds each limit of a budget, so that it is exact as a JSON number.
+	maxLimit = 1e15
+	// fullSweepInterval is the number of sweeps between two that wake every paused session.
+	// That covers a host which has raised a budget and stopped before it could wake them.
+	fullSweepInterval = 20
+)
 
 // BudgetOptions are the dependencies of [Budgets].
 type BudgetOptions struct {
 	Env
-	Days *store.Days
+	Ledgers *store.Ledgers
+	// Meter has the accounts of users and of the host's day.
+	Meter *usage.Meter
+	// IsMember reports whether a user is no admin.
+	IsMember func(user string) bool
 	// Policy holds the default budget of a session.
 	Policy *lifecycle.Policy
-	// DefaultDay is the day's budget until one is set.
-	DefaultDay session.Budget
 	// LacksPrice reports whether a model is known and has no price.
 	LacksPrice func(session.ModelRef) bool
 	// Batch returns the ledger and the budget of a task's batch. The ledger is empty if the batch is gone.
 	Batch func(session.TaskRef) (ledger string, budget session.Budget, err error)
-	// Sweep asks for a sweep soon, which wakes the sessions that the day's budget has paused.
-	Sweep func()
 }
 
-// Budgets keeps the budgets of sessions and of the day, and bills spending to them.
+// Budgets keeps the budgets of sessions, and bills spending to them.
 // It is safe for concurrent use.
 type Budgets struct {
 	BudgetOptions
-	dayCache atomic.Pointer[dayCache]
 }
 
 // NewBudgets returns a host's budgets. Every field of o is required.
@@ -67,8 +72,36 @@ func (b *Budgets) Account(ctx context.Context, id string) (session.Account, erro
 }
 
 // Set changes a session's budget, and wakes the sessions that it has paused. Nil returns
-// to the default.
+// to the default. A member can set one only within the config's, and cannot change an admin's.
 func (b *Budgets) Set(ctx context.Context, id string, budget *session.Budget) error {
+	if !identity.From(ctx).Member() {
+		return b.set(ctx, id, budget, func(session.Info) bool { return false })
+	}
+	view, err := b.Reader.View(ctx, id)
+	if err != nil {
+		return err
+	}
+	if meter := view.State.Meter; meter.Budget != nil && !meter.Capped {
+		return fmt.Errorf("%w: an admin has set this session's budget, and only an admin can change it", session.ErrForbidden)
+	}
+	if budget != nil && view.State.Info.Parent == "" && exceeds(*budget, b.Policy.Budget) {
+		return fmt.Errorf("%w: only an admin can raise a session's budget above the host's budget.session", session.ErrForbidden)
+	}
+	return b.set(ctx, id, budget, func(session.Info) bool { return true })
+}
+
+// SetForTask is Set for the budget that a task asks for. The config's limits go on holding for a member's.
+func (b *Budgets) SetForTask(ctx context.Context, id string, budget *session.Budget) error {
+	return b.set(ctx, id, budget, func(info session.Info) bool { return b.IsMember(info.User) })
+}
+
+// exceeds reports whether a budget has a limit that is higher than outer's.
+func exceeds(b, outer session.Budget) bool {
+	within := b.Within(outer)
+	return b.Cost > within.Cost || b.Tokens > within.Tokens || b.Steps > within.Steps || b.TimeMs > within.TimeMs
+}
+
+func (b *Budgets) set(ctx context.Context, id string, budget *session.Budget, capped func(session.Info) bool) error {
 	if err := CheckBudget(budget); err != nil {
 		return err
 	}
@@ -84,7 +117,7 @@ func (b *Budgets) Set(ctx context.Context, id string, budget *session.Budget) er
 	if budget != nil {
 		budget = new(*budget) // The session's state keeps it, so the caller must not share it.
 	}
-	if err := b.command(ctx, id, lifecycle.SetBudget{Budget: budget}); err != nil {
+	if err := b.command(ctx, id, lifecycle.SetBudget{Budget: budget, Capped: budget != nil && capped(info)}); err != nil {
 		return err
 	}
 	notes, err := b.Store.Notes()
@@ -94,6 +127,35 @@ func (b *Budgets) Set(ctx context.Context, id string, budget *session.Budget) er
 		}
 	}
 	return err
+}
+
+// SetDay changes the host's budget of each day from today on. Nil returns to the default.
+func (b *Budgets) SetDay(budget *session.Budget) error {
+	if err := CheckBudget(budget); err != nil {
+		return err
+	}
+	if err := b.checkOpen(); err != nil {
+		return err
+	}
+	return b.Meter.SetDay(budget)
+}
+
+// BeginSweep is called at the start of each sweep, with the sweep's number. It returns the
+// test of whether a paused session is worth waking, which reads no session.
+func (b *Budgets) BeginSweep(number int) (worthWaking func(*session.Paused) bool) {
+	b.Meter.Refresh() // This node may have missed a change.
+	fullSweep := number%fullSweepInterval == 0
+	return func(p *session.Paused) bool {
+		switch {
+		case p == nil:
+			return false
+		case p.Unpriced.ID != "" && (fullSweep || !b.LacksPrice(p.Unpriced)):
+			return true // The config, the catalogue or the workspace's choice of model may have changed.
+		case p.Session != "" || p.Batch != "":
+			return fullSweep
+		}
+		return !b.Meter.Holds(p)
+	}
 }
 
 // CheckBudget refuses limits that are out of range. b may be nil.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
 )
@@ -18,13 +19,17 @@ func (f *Family) Delete(ctx context.Context, id string) error {
 }
 
 // EraseChildren does all that must come before a session's own erasure. It bills what
-// is still unbilled, since a deletion refunds nothing, notes that the session's relay
+// is still unbilled and keeps its usage, since a deletion refunds nothing, notes that the session's relay
 // must forget it, and deletes its children, its schedules, its kept output and its sandbox's folders. It can be repeated.
-func (f *Family) EraseChildren(ctx context.Context, info session.Info, unbilled []session.Charged) error {
-	if len(unbilled) > 0 {
+func (f *Family) EraseChildren(ctx context.Context, state *lifecycle.State) error {
+	info := state.Info
+	if unbilled := state.LastCharges(); len(unbilled) > 0 {
 		if _, err := f.Budgets.post(ctx, info, unbilled); err != nil {
 			return err
 		}
+	}
+	if err := f.Budgets.Meter.Keep(state); err != nil {
+		return err
 	}
 	if relay := info.Remote.Registered.Relay; relay != "" {
 		if err := f.Store.RemindToForget(relay, info.ID); err != nil {

@@ -1,8 +1,23 @@
 package lifecycle
 
 import (
+	"errors"
+	"slices"
+
 	"github.com/troupe/troupe/actors/session"
 )
+
+// ErrNoBudget refuses a model call whose step has started, because other sessions have
+// used up a budget since. The step is discarded, and the session pauses.
+var ErrNoBudget = errors.New("a budget has been reached")
+
+// Standing is how a session's user and the host stand against their limits.
+type Standing struct {
+	// Accounts are those of the user's month and day and of the host's day, if they have budgets.
+	Accounts []session.Account
+	// Barred pauses the session, whatever the accounts say.
+	Barred *session.Paused
+}
 
 // SetBudget replaces the session's budget. The caller has started the meters of
 // all the sessions in its tree.
@@ -10,7 +25,7 @@ type SetBudget session.BudgetSet
 
 func (c SetBudget) decide(d *decision) error {
 	d.startMeter()
-	if !sameBudget(d.Meter.Budget, c.Budget) {
+	if !sameBudget(d.Meter.Budget, c.Budget) || d.Meter.Capped != c.Capped {
 		d.emit(session.BudgetSet(c))
 	}
 	return nil
@@ -29,8 +44,9 @@ func (s *State) Account(p *Policy) session.Account {
 	a := session.Account{Session: s.Info.ID, Spent: s.Meter.Charged.Plus(s.Meter.Accrued)}
 	if s.Meter.Budget != nil {
 		a.Budget = *s.Meter.Budget
-	} else if s.Info.Parent == "" {
-		a.Budget = p.Budget
+	}
+	if s.Info.Parent == "" && (s.Meter.Budget == nil || s.Meter.Capped) {
+		a.Budget = a.Budget.Within(p.Budget)
 	}
 	return a
 }
@@ -49,22 +65,24 @@ func (s *State) Paused() *session.Paused {
 // enforceBudgets pauses or unpauses the execution, and reports whether every budget has
 // room for the next step or retry.
 //
-// The accounts of the ancestors, the batch and the day are shared with other sessions, so they
+// The accounts of the ancestors and the batch are shared with other sessions, so they
 // are never stored. They count only in the decision on the [Billed] that brings them, and only
 // once all of this session's spending is billed.
 func (d *decision) enforceBudgets() (hasRoom bool) {
-	if d.env.Daily || d.env.Budget != (session.Budget{}) || d.Info.Task.Batch != "" {
+	var standing Standing
+	if d.env.Standing != nil {
+		standing = d.env.Standing(d.State)
+	}
+	timed := slices.ContainsFunc(standing.Accounts, func(a session.Account) bool { return a.Budget.TimeMs > 0 })
+	if timed || d.env.Budget != (session.Budget{}) || d.Info.Task.Batch != "" {
 		d.startMeter()
 	}
-	if !d.Meter.On {
-		return true
-	}
-	shared := d.env.Daily || d.billsOthers()
+	shared := d.Meter.On && d.billsOthers()
 	if len(d.Meter.Unbilled) > 0 || (shared && d.accounts == nil) {
 		d.wantsAccounts = true
 		return false
 	}
-	if pause, found := d.findPause(shared); found {
+	if pause, found := d.findPause(shared, standing); found {
 		// Whoever raises a budget wakes the sessions that are paused by then. A raise that
 		// comes before this pause is appended would be missed, so the accounts are read again.
 		journaled := d.pauseFor(pause)
@@ -77,8 +95,12 @@ func (d *decision) enforceBudgets() (hasRoom bool) {
 	return true
 }
 
-// findPause returns the first account that has no room: the session's own, then the shared ones.
-func (d *decision) findPause(shared bool) (session.Paused, bool) {
+// findPause returns the first account that has no room: the session's own, the shared ones,
+// and then the user's and the host's.
+func (d *decision) findPause(shared bool, standing Standing) (session.Paused, bool) {
+	if standing.Barred != nil {
+		return *standing.Barred, true
+	}
 	accounts := []session.Account{d.Account(d.env.Policy)}
 	if shared {
 		if damaged := d.accounts.Damaged; damaged != nil {
@@ -87,7 +109,7 @@ func (d *decision) findPause(shared bool) (session.Paused, bool) {
 		accounts = append(accounts, d.accounts.Accounts...)
 	}
 	unpriced := d.env.Route.Unpriced
-	for _, a := range accounts {
+	for _, a := range append(accounts, standing.Accounts...) {
 		if limit := a.Reached(); limit != "" {
 			return session.Paused{Limit: limit, Account: a}, true
 		}
@@ -99,11 +121,14 @@ func (d *decision) findPause(shared bool) (session.Paused, bool) {
 }
 
 // pauseFor journals p, and reports whether it did. It does not if the session is paused for
-// the same reason already, and only the spending differs.
+// the same reason already, and only the figures differ.
 func (d *decision) pauseFor(p session.Paused) bool {
 	if d.Exec.Paused != nil {
 		old := *d.Exec.Paused
 		old.Spent = p.Spent
+		if old.Disk.Limit == p.Disk.Limit {
+			old.Disk = p.Disk
+		}
 		if old == p {
 			return false
 		}

@@ -75,7 +75,7 @@ func (x *Execution) measureFloor(tokens int64) {
 }
 
 func (d *decision) startCompaction(message string, attempt int, manual bool) {
-	d.emit(session.CompactionStarted{Message: message, Attempt: attempt, Model: d.model(), Manual: manual})
+	d.emit(session.CompactionStarted{Message: message, Attempt: attempt, Model: d.model(), Writer: d.env.Route.Summariser, Manual: manual})
 }
 
 func (d *decision) endCompaction(ended session.CompactionEnded) {

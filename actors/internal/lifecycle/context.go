@@ -53,6 +53,7 @@ func (s *State) applyContext(e session.Event) bool {
 			Message:    d.Message,
 			Attempt:    d.Attempt,
 			Model:      d.Model,
+			Writer:     d.Writer,
 			Compaction: true,
 			Manual:     d.Manual,
 		})

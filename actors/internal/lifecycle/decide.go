@@ -28,10 +28,11 @@ type Env struct {
 	Node  string
 	// Draining means that the owner starts no new work.
 	Draining bool
-	// Daily means that the host has a budget for the day.
-	Daily bool
-	Seat  Seat
-	Route Route
+	// Standing, if set, says how a session's user and the host stand against their limits, with
+	// the tallies of the given state counted in. It is asked only when a step is due.
+	Standing func(*State) Standing
+	Seat     Seat
+	Route    Route
 	// Reroute, if set, returns the new Route when the decision itself switches the
 	// session's agent, model or directory.
 	Reroute func(*session.Info) Route
@@ -44,6 +45,8 @@ type Route struct {
 	Stale bool
 	Agent string
 	Model session.ModelRef
+	// Summariser is the compaction agent's own model, if it has one.
+	Summariser session.ModelRef
 	// Unpriced is a model that the session may ask and whose price is not known, if any.
 	Unpriced session.ModelRef
 	// Steps is the agent's own limit on the steps of a turn, or 0.
@@ -126,7 +129,7 @@ type decision struct {
 	env     Env
 	events  []session.Event
 	effects []Effect
-	// accounts holds the ancestors' and the day's accounts, if the command is a [Billed].
+	// accounts holds the ancestors' and the batch's accounts, if the command is a [Billed].
 	accounts *Billed
 	// wantsAccounts is set when those must be read, or read again, before the next step.
 	wantsAccounts bool

@@ -18,17 +18,35 @@ func (s *scenario) budget(a args) lifecycle.Command {
 	}}
 }
 
-// billed [full=SESSION|day] ends the latest bill.
+// billed [full=SESSION] ends the latest bill.
 func (s *scenario) billed(a args) lifecycle.Command {
 	cmd := lifecycle.Billed{Charges: s.bill.Charges}
 	full := session.Account{Session: a.text("full"), Budget: session.Budget{Cost: 5}, Spent: session.Spend{Cost: 5.25}}
-	if full.Session == "day" {
-		full.Session, full.Day = "", lifecycle.Day(s.env.Now)
-	}
 	if a.has("full") {
 		cmd.Accounts = []session.Account{full}
 	}
 	return cmd
+}
+
+// full [user=NAME] [month] uses up the budget of the host's day, or of a user's day or month.
+// full disk fills a user's disk, and full none makes room. Each wakes the session.
+func (s *scenario) full(a args) lifecycle.Command {
+	account := session.Account{User: a.text("user"), Budget: session.Budget{Cost: 5}, Spent: session.Spend{Cost: 5.25}}
+	switch {
+	case a.has("none"):
+		s.standing = lifecycle.Standing{}
+		return lifecycle.Wake{}
+	case a.has("disk"):
+		disk := session.Disk{Limit: 1 << 30, Checkouts: 3 << 29, Sessions: 2048}
+		s.standing.Barred = &session.Paused{Limit: session.DiskLimit, Disk: disk, Account: session.Account{User: account.User}}
+		return lifecycle.Wake{}
+	case a.has("month"):
+		account.Month = "2023-11"
+	default:
+		account.Day = lifecycle.Day(s.env.Now)
+	}
+	s.standing.Accounts = []session.Account{account}
+	return lifecycle.Wake{}
 }
 
 // charge tokens=N is a descendant's.

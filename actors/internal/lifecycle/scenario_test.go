@@ -58,7 +58,8 @@ type scenario struct {
 	// basis is the state at the last "plan".
 	basis *lifecycle.State
 	// bill is the latest that was started.
-	bill lifecycle.Bill
+	bill     lifecycle.Bill
+	standing lifecycle.Standing
 	// stale says that the files behind the route are due to be read again.
 	stale bool
 	// checkout is what there is to tell of a managed workspace, if one is open.
@@ -77,7 +78,8 @@ func given(a args, setup string) *scenario {
 		MaxTree:     lifecycle.Totals{Subagents: a.number("tree", 64), Steps: a.number("tree", 64), Jobs: a.number("tree", 64)},
 		MaxChildren: a.number("children", 8), AutoCompact: !a.has("no-auto-compact"),
 	}}
-	s.env.Budget, s.env.Daily = session.Budget{Steps: int64(a.number("budget-steps", 0))}, a.has("daily")
+	s.env.Budget = session.Budget{Steps: int64(a.number("budget-steps", 0))}
+	s.env.Standing = func(*lifecycle.State) lifecycle.Standing { return s.standing }
 	made := session.Setup{Directory: create.Setup.Directory, Parent: a.text("parent")}
 	var fallbacks []session.ModelRef
 	for _, id := range a.values("fallbacks") {

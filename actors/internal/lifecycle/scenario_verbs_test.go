@@ -94,6 +94,7 @@ var verbs = map[string]func(*scenario, args) lifecycle.Command{
 		return lifecycle.UseTree{Total: session.TreeTotal(a.word(0)), Session: "ses_child"}
 	},
 	"billed": (*scenario).billed,
+	"full":   (*scenario).full,
 	"charge": (*scenario).charge,
 	"joined": (*scenario).joined,
 	"again":  func(s *scenario, _ args) lifecycle.Command { return s.last },

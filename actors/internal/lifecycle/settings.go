@@ -42,15 +42,16 @@ func (s *State) Untitled() bool { return defaultTitle.MatchString(s.Info.Title) 
 // empty, only the Usage is charged.
 type TitleWritten struct {
 	Title string
+	Model session.ModelRef
 	Usage session.Usage
 }
 
 func (c TitleWritten) decide(d *decision) error {
 	switch {
 	case d.Untitled() && c.Title != "":
-		d.emit(session.Titled{Title: c.Title, Total: d.Info.Usage.Plus(c.Usage)})
+		d.emit(session.Titled{Title: c.Title, Model: c.Model, Total: d.Info.Usage.Plus(c.Usage)})
 	case c.Usage != (session.Usage{}):
-		d.chargeUnused(c.Usage)
+		d.chargeUnusedOf(c.Model, c.Usage)
 	default:
 		return ErrStale
 	}

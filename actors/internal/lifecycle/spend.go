@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/troupe/troupe/actors/session"
 )
@@ -13,7 +12,7 @@ import (
 // No write spans two sessions, so a charge takes three steps:
 //
 //  1. It is journaled here, in the same append as the work that it is for.
-//  2. Each ancestor, the batch and the day add it to their accounts, once.
+//  2. Each ancestor and the batch add it to their accounts, once.
 //  3. It is journaled here as billed.
 //
 // Between 1 and 3 it is in Unbilled, and every new owner sends it again.
@@ -22,6 +21,8 @@ type Meter struct {
 	On bool `json:",omitempty"`
 	// Budget is the session's own, if it has been given one.
 	Budget *session.Budget `json:",omitempty"`
+	// Capped says that the limits of the default budget hold beside it.
+	Capped bool `json:",omitempty"`
 	// Charged is the sum of the session's and its descendants' charges.
 	Charged session.Spend `json:",omitzero"`
 	// Accrued is what the session has spent since its last charge.
@@ -29,9 +30,6 @@ type Meter struct {
 	// Unbilled stays short, since no step starts until it is empty.
 	Unbilled []session.Charged `json:",omitempty"`
 }
-
-// Day returns the date in UTC that spending at t counts for.
-func Day(t session.Millis) string { return t.Time().UTC().Format(time.DateOnly) }
 
 func spendOf(u session.Usage, steps int64) session.Spend {
 	return session.Spend{Cost: u.Cost, Tokens: tokensOf(u), Steps: steps}
@@ -47,23 +45,16 @@ func (s *State) clocked() bool { return s.Meter.On && s.hasWork() }
 // accrue notes what e says has been spent. It needs the state before e.
 func (s *State) accrue(e session.Event) {
 	m := &s.Meter
-	switch d := e.Data.(type) {
-	case session.Charged:
+	s.Bytes += StoredBytes(e.Data)
+	if c, charged := e.Data.(session.Charged); charged {
+		if c.Spend.TimeMs > 0 {
+			s.tally(e.Time, session.ModelRef{}, Used{TimeMs: c.Spend.TimeMs})
+		}
 		return // The time before a charge is not added. Recovery uses that to leave the downtime out.
-	case session.StepStreamed:
-		if !s.Step().Manual {
-			m.Accrued = m.Accrued.Plus(spendOf(d.Usage, 1))
-		}
-	case session.CompactionEnded:
-		if d.Failure == nil {
-			m.Accrued = m.Accrued.Plus(spendOf(d.Usage, 1))
-		}
-	case session.Wasted:
-		m.Accrued = m.Accrued.Plus(spendOf(d.Usage, 0))
-	case session.Titled:
-		total := spendOf(d.Total, 0)
-		before := spendOf(s.Info.Usage, 0)
-		m.Accrued = m.Accrued.Plus(session.Spend{Cost: total.Cost - before.Cost, Tokens: total.Tokens - before.Tokens})
+	}
+	if used, model := s.usedBy(e.Data); used != (Used{}) {
+		m.Accrued = m.Accrued.Plus(used.Spend())
+		s.tally(e.Time, model, used)
 	}
 	if s.clocked() {
 		m.Accrued.TimeMs += int64(max(e.Time-s.Last, 0))
@@ -79,6 +70,7 @@ func (s *State) applyBudget(e session.Event) bool {
 		m.On = true
 	case session.BudgetSet:
 		m.Budget = d.Budget
+		m.Capped = d.Capped
 	case session.Charged:
 		m.Charged = m.Charged.Plus(d.Spend)
 		m.Accrued = session.Spend{}
@@ -115,7 +107,7 @@ func (d *decision) startMeter() {
 	}
 	d.emit(session.Metered{})
 	if past := d.Meter.Accrued; past != (session.Spend{}) {
-		d.emit(session.Charged{ID: d.newID("chg_"), Spend: past}) // It has no Day, since its days are not known.
+		d.emit(session.Charged{ID: d.newID("chg_"), Spend: past})
 	}
 }
 
@@ -131,11 +123,14 @@ func (d *decision) chargeAccrued() {
 }
 
 // chargeUnused adds a reply that was paid for and is not used to the session's usage and its budgets.
-func (d *decision) chargeUnused(u session.Usage) {
+func (d *decision) chargeUnused(u session.Usage) { d.chargeUnusedOf(session.ModelRef{}, u) }
+
+// chargeUnusedOf is chargeUnused for a call that is not the open step's.
+func (d *decision) chargeUnusedOf(model session.ModelRef, u session.Usage) {
 	if u == (session.Usage{}) {
 		return
 	}
-	d.emit(session.Wasted{Usage: u, Total: d.Info.Usage.Plus(u)})
+	d.emit(session.Wasted{Usage: u, Model: model, Total: d.Info.Usage.Plus(u)})
 	if d.Meter.On {
 		d.charge()
 	}
@@ -143,11 +138,7 @@ func (d *decision) chargeUnused(u session.Usage) {
 
 // charge journals what has accrued.
 func (d *decision) charge() {
-	c := session.Charged{ID: d.newID("chg_"), Spend: d.Meter.Accrued}
-	if d.env.Daily {
-		c.Day = Day(d.env.Now)
-	}
-	d.emit(c)
+	d.emit(session.Charged{ID: d.newID("chg_"), Spend: d.Meter.Accrued})
 }
 
 // LastCharges returns what a session must bill before it is erased, since a deletion refunds
@@ -178,8 +169,8 @@ func (c TakeCharges) decide(d *decision) error {
 	return nil
 }
 
-// Bill adds the charges, if any, to the accounts of the session's ancestors and of their
-// days, and then reads those accounts. It reports [Billed].
+// Bill adds the charges, if any, to the accounts of the session's ancestors and of its
+// batch, and then reads those accounts. It reports [Billed].
 //
 // The caller skips a Bill while another is under way. If it has skipped one, and the session
 // is paused after the other's report, it must send a [Wake].
@@ -190,7 +181,7 @@ func (Bill) effect() {}
 // Billed reports the end of a [Bill].
 type Billed struct {
 	Charges []session.Charged
-	// Accounts are the ancestors', nearest first, then the batch's, and then today's.
+	// Accounts are the ancestors', nearest first, and then the batch's.
 	Accounts []session.Account
 	// Damaged names an account that cannot be read, which pauses the session.
 	Damaged *session.Account

@@ -7,8 +7,8 @@ import (
 	"github.com/troupe/troupe/actors/session"
 )
 
-// State is all that a decision needs to know. It holds no transcript, so its
-// size does not grow with the session's history. Its JSON is the state cache.
+// State is all that a decision needs to know. It holds no transcript, so it
+// grows only by a [Tally] a day. Its JSON is the state cache.
 type State struct {
 	Info session.Info
 	// Next is the sequence number of the next event; 0 before the creation.
@@ -46,6 +46,9 @@ type State struct {
 	Media        Media `json:",omitzero"`
 	Meter        Meter `json:",omitzero"`
 	Tree         Tree  `json:",omitzero"`
+	// Tallies has one for each day and model that the session has used. Bytes estimates its journal.
+	Tallies []Tally `json:",omitempty"`
+	Bytes   int64   `json:",omitempty"`
 	// Told holds the latest subjects of the notes about files.
 	Told []Told `json:",omitempty"`
 	// Staged is the staged revert, and Reverting one that is changing files.
@@ -116,8 +119,10 @@ type Step struct {
 	Attempt            int
 	Agent              string
 	Model              session.ModelRef
-	Parts              []Part
-	Retry              *session.RetryScheduled
+	// Writer takes the place of Model in a compaction, if it is set.
+	Writer session.ModelRef `json:",omitzero"`
+	Parts  []Part
+	Retry  *session.RetryScheduled
 	// Streamed is set once the model has sent all that it will.
 	Streamed *session.StepStreamed
 	Calls    []Call

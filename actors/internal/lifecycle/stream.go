@@ -69,6 +69,8 @@ type StreamFailed struct {
 	Usage session.Usage
 	// Refusal is set if attachments may be the cause.
 	Refusal Refusal
+	// NoBudget says that the call was not made, because of [ErrNoBudget].
+	NoBudget bool
 }
 
 func (c StreamFailed) decide(d *decision) error {
@@ -76,6 +78,10 @@ func (c StreamFailed) decide(d *decision) error {
 		return err
 	}
 	d.chargeUnused(c.Usage)
+	if c.NoBudget {
+		d.discardStep("A limit was reached before this step could begin.")
+		return nil
+	}
 	if trial := d.nextTrial(c); trial != nil {
 		d.startTrial(trial, c)
 		return nil

@@ -1,11 +1,10 @@
 package node
 
 import (
-	"github.com/troupe/troupe/actors/internal/family"
 	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/reclaim"
-	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/upkeep"
+	"github.com/troupe/troupe/actors/internal/usage"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
@@ -17,7 +16,7 @@ type Feed struct {
 	Mirror   *feed.Mirror
 	Releaser *upkeep.Releaser
 	Reclaim  *reclaim.Collector
-	Budgets  *family.Budgets
+	Meter    *usage.Meter
 	Records  *record.Store
 }
 
@@ -33,9 +32,7 @@ func (f *Feed) Committed(change port.Change) {
 	f.Releaser.NoteChange(change)
 	f.Reclaim.NoteChange(change)
 	f.Records.Changed(change.Stream)
-	if store.IsBudgetStream(change.Stream) {
-		f.Budgets.DayBudgetChanged()
-	}
+	f.Meter.NoteChange(change)
 	f.Mirror.Committed(change)
 }
 

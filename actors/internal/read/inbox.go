@@ -5,7 +5,6 @@ import (
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
-	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
 )
@@ -22,7 +21,7 @@ func (r *Reader) Inbox(ctx context.Context, id string) ([]session.Item, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := inflight.Grow(ctx, store.InputBytes(items[i].Input)); err != nil {
+		if err := inflight.Grow(ctx, lifecycle.InputBytes(items[i].Input)); err != nil {
 			return nil, err
 		}
 	}

@@ -37,6 +37,8 @@ type Seeder struct {
 	Images media.Limits
 	// Ready returns why the host takes no new work, or nil.
 	Ready func() error
+	// CheckDisk refuses a user who is past their limit on disk.
+	CheckDisk func(ctx context.Context, user string) error
 	// BeforeFork may refuse a fork of the given session.
 	BeforeFork func(context.Context, *session.Info) error
 	// CopyFiles makes a managed workspace with a session's files as they were before an event.
@@ -47,6 +49,9 @@ type Seeder struct {
 
 // create makes the session that request describes, with the messages.
 func (s *Seeder) create(ctx context.Context, request op.Seed, messages Messages) (session.Info, error) {
+	if err := s.CheckDisk(ctx, request.Setup.User); err != nil {
+		return session.Info{}, err
+	}
 	u := upload{seeder: s, part: request}
 	info, err := u.sendAll(ctx, messages)
 	if err != nil {

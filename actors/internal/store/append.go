@@ -15,6 +15,9 @@ import (
 // ErrUnfit means that events cannot be stored, now or ever.
 var ErrUnfit = errors.New("the events cannot be stored")
 
+// maxUnlistedBytes is the largest input that may wait in an inbox before the lists have its size.
+const maxUnlistedBytes = 16 << 10
+
 // blobMark begins a record that was moved to a blob. The blob's digest follows it.
 const blobMark = '@'
 
@@ -101,7 +104,9 @@ func nameOf(data session.Data) string {
 func changesInfo(e session.Event) bool {
 	switch d := e.Data.(type) {
 	case session.Admitted:
-		return d.Wake // A wake ends the state unknown.
+		return d.Wake || lifecycle.StoredBytes(d) > maxUnlistedBytes // A wake ends the state unknown.
+	case session.StepStreamed:
+		return true // Its usage counts from now on, however long its calls run.
 	case session.ChildCharged:
 		return d.Erased != session.Usage{}
 	case session.Held, session.Resumed, session.ExecutionRequested, session.JobStarted, session.JobEnded:

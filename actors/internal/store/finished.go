@@ -21,7 +21,7 @@ func (s *Store) FinishedMessages(ctx context.Context, state *lifecycle.State, en
 			err := s.Transcript(state, from, func(m session.Message) bool {
 				if m.Seq < end && !m.Open() {
 					batch = append(batch, m)
-					size += MessageBytes(m)
+					size += lifecycle.MessageBytes(m)
 				}
 				return m.Seq < end && size < ReadAheadBytes
 			})

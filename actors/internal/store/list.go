@@ -36,6 +36,7 @@ func ChildrenOf(parent string) string { return "p" + parent }
 type listEntry struct {
 	session.Info
 	Jobs []session.Job `json:"jobs,omitempty"`
+	listedUsage
 }
 
 func listingOf(info session.Info, state *lifecycle.State) (*persistence.Listing, error) {
@@ -55,7 +56,7 @@ func listingOf(info session.Info, state *lifecycle.State) (*persistence.Listing,
 	if len(state.Jobs) > 0 {
 		scopes = append(scopes, withJobs)
 	}
-	data, err := codec.Marshal(listEntry{info, listedJobs(state.Jobs)})
+	data, err := codec.Marshal(listEntry{info, listedJobs(state.Jobs), listedUsageOf(state)})
 	return &persistence.Listing{Time: int64(info.Updated), Scopes: scopes, Data: data}, err
 }
 

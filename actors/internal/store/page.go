@@ -44,7 +44,7 @@ func (s *Store) Messages(state *lifecycle.State, p Page) ([]session.Message, err
 		if p.wants(m.Kind) {
 			messages = append(messages, m)
 			if p.Grow != nil {
-				growErr = p.Grow(MessageBytes(m))
+				growErr = p.Grow(lifecycle.MessageBytes(m))
 			}
 		}
 		return growErr == nil && len(messages) < p.Limit

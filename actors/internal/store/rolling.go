@@ -69,7 +69,7 @@ type generation struct {
 
 func isRolling(stream string) bool {
 	name := strings.TrimSuffix(stream, spareSuffix)
-	return name == approvalsStream || name == budgetStream || strings.HasPrefix(name, valuesPrefix)
+	return name == approvalsStream || name == BudgetStream || name == UsageStream || strings.HasPrefix(name, valuesPrefix)
 }
 
 // locate finds the current generation of a rolling log.

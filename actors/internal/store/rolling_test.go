@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -57,7 +56,7 @@ func wantValue(t *testing.T, v *Values, key string, want []byte) {
 
 func TestRewrittenStateDoesNotGrow(t *testing.T) {
 	j := journalInMemory(t)
-	values, approvals, days := New(j).Values("p"), NewApprovals(j), NewDays(j)
+	values, approvals, days := New(j).Values("p"), NewApprovals(j), New(j).DayBudget()
 	kept := session.Approval{ID: "kept", Resource: "git *"}
 	succeed(t, errors.Join(values.Set("kept", []byte("1")), approvals.Add([]session.Approval{kept})))
 	const rounds = 2200
@@ -65,9 +64,9 @@ func TestRewrittenStateDoesNotGrow(t *testing.T) {
 		succeed(t, values.Set("key", fmt.Append(nil, i)))
 		succeed(t, approvals.Add([]session.Approval{{ID: "passing"}}))
 		succeed(t, approvals.Remove(identity.Caller{}, "passing"))
-		succeed(t, days.SetBudget(&session.Budget{Steps: int64(i)}))
+		succeed(t, days.Set(&session.Budget{Steps: int64(i)}))
 	}
-	for _, name := range []string{values.log.name, approvalsStream, budgetStream} {
+	for _, name := range []string{values.log.name, approvalsStream, BudgetStream} {
 		at, err := locate(j, name)
 		succeed(t, err)
 		if head, _ := j.Head(at.stream); head.Next > compactSlackBytes/recordOverhead {
@@ -82,7 +81,7 @@ func TestRewrittenStateDoesNotGrow(t *testing.T) {
 	if saved, err := NewApprovals(j).List("", ""); err != nil || len(saved) != 1 || saved[0] != kept {
 		t.Errorf("the approvals are %v: %v", saved, err)
 	}
-	if budget, err := NewDays(j).Budget(); err != nil || budget.Steps != rounds-1 {
+	if budget, err := New(j).DayBudget().Get(); err != nil || budget.Steps != rounds-1 {
 		t.Errorf("the budget is %v: %v", budget, err)
 	}
 }
@@ -155,28 +154,5 @@ func TestNodesCompactSideBySide(t *testing.T) {
 	wg.Wait()
 	for node := range 3 {
 		wantValue(t, New(j).Values("p"), fmt.Sprint(node), bulky(11))
-	}
-}
-
-func TestOldDaysAreErased(t *testing.T) {
-	j := journalInMemory(t)
-	days := NewDays(j)
-	post := func(day int) string {
-		date := time.Date(2026, 1, day, 0, 0, 0, 0, time.UTC).Format(time.DateOnly)
-		succeed(t, days.Post("ses_1", []session.Charged{{ID: "chg", Day: date, Spend: session.Spend{Steps: 1}}}))
-		return date
-	}
-	for _, day := range []int{1, 2, 30, 31, 90, 91, 1} { // The last is a late charge.
-		post(day)
-	}
-	var left []string
-	succeed(t, j.Streams(func(stream string, erased bool) bool {
-		if !erased {
-			left = append(left, strings.TrimPrefix(stream, dayPrefix))
-		}
-		return true
-	}))
-	if got, want := fmt.Sprint(left), fmt.Sprint([]string{post(90), post(91)}); got != want {
-		t.Errorf("the days %s are left, want %s", got, want)
 	}
 }

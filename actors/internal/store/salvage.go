@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -114,30 +113,14 @@ func (c copier) shared() (loss string, err error) {
 		return "", nil // It is copied under the log's main name.
 	case c.stream == approvalsStream && (cut || mayLackEnd):
 		return "the saved approvals are dropped, since the removal of one may be lost", c.erase()
-	case c.stream == budgetStream && doubtful:
+	case c.stream == BudgetStream && doubtful:
 		return "the day's budget may be lost, so work pauses until `troupe budget --reset`", c.erase()
-	case strings.HasPrefix(c.stream, dayPrefix) && harmed:
-		return "that day's spend may be lost, so its budget pauses work until `troupe budget --reset`", c.erase()
-	case strings.HasPrefix(c.stream, dayPrefix) && cut:
-		return "", c.appendLast(head)
+	case c.stream == UsageStream && doubtful:
+		return "some usage of deleted sessions may be lost, from reports and from budgets", nil
 	case strings.HasPrefix(c.stream, valuesPrefix) && doubtful:
 		return "a plugin's stored values may be out of date or lost", nil
 	case doubtful && !head.Erased:
 		return "its last records may be lost", nil
 	}
 	return "", nil
-}
-
-// appendLast copies a day's last charge across a gap. That is enough, since it holds the total.
-func (c copier) appendLast(head persistence.Head) error {
-	var failed error
-	err := c.from.Journal.Rewind(c.stream, math.MaxUint64, func(_ uint64, record []byte) bool {
-		commit := persistence.Commit{Stream: c.stream, Epoch: head.Epoch, Seq: head.Next, Records: [][]byte{record}}
-		failed = c.to.Mirror(&persistence.Update{Commit: commit}, nil)
-		return false
-	})
-	if err != nil {
-		return err
-	}
-	return failed
 }

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/actors/internal/driver"
+	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/workspace"
@@ -78,7 +79,7 @@ func (c *coordinator) load(r *request) error {
 	if err != nil {
 		return err
 	}
-	c.driver = driver.New(state, c.host.decide)
+	c.driver = driver.New(state, lifecycle.Decide)
 	c.uncached = replayed
 	c.erased = head.Erased
 	return nil

@@ -79,6 +79,7 @@ func (c *coordinator) env() driver.Env {
 			Node:     c.host.Node.Membership.Address(),
 			Draining: leaving || c.passive(),
 			Reroute:  c.route,
+			Standing: c.host.standing,
 		},
 		Leaving:  leaving,
 		HandOver: c.passive() || (leaving && c.host.handingOver.Load()),
@@ -87,11 +88,8 @@ func (c *coordinator) env() driver.Env {
 	}
 }
 
-// decide asks for the day's budget only when there is something to decide. That may read
-// the journal, and most steps decide nothing.
-func (s *Supervisor) decide(state *lifecycle.State, env lifecycle.Env, cmd lifecycle.Command) (lifecycle.Decision, error) {
-	env.Daily = s.Budgets.HasDayBudget()
-	return lifecycle.Decide(state, env, cmd)
+func (s *Supervisor) standing(state *lifecycle.State) lifecycle.Standing {
+	return s.Budgets.Meter.Standing(state)
 }
 
 func (c *coordinator) route(info *session.Info) lifecycle.Route {
@@ -145,6 +143,7 @@ func (c *coordinator) publish(commit driver.Commit) {
 		commit.Events[i].User = user
 	}
 	c.observe(commit)
+	c.host.Budgets.Meter.Note(commit.After.Info.User, c.owner.Session, commit.After.RecentTallies())
 	c.uncached += uint64(len(commit.Events))
 	c.recent = c.recent.add(commit.Events)
 	busy := commit.After.Phase().Busy()

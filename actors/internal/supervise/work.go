@@ -117,7 +117,7 @@ func (t *task) outcome(ctx context.Context) driver.Outcome {
 		_, err := t.Family.StopChildren(ctx, work.Children, false)
 		return failedOr(nil, err)
 	case driver.EraseChildren:
-		return failedOr(nil, t.Family.EraseChildren(ctx, state.Info, state.LastCharges()))
+		return failedOr(nil, t.Family.EraseChildren(ctx, state))
 	case driver.EndLeftovers:
 		found, _ := t.endLeftovers(ctx, work)
 		return driver.Leftovers(found)

@@ -89,7 +89,7 @@ func (s *Service) Account(ref session.TaskRef) (ledger string, budget session.Bu
 
 // standing returns what a batch has spent, and why it may start no task, or "" if it may.
 func (s *Service) standing(id string, b *batch) (spent session.Spend, whyNot string, err error) {
-	spent, err = s.o.Budgets.Days.LedgerTotal(b.Ledger)
+	spent, err = s.o.Budgets.Ledgers.Total(b.Ledger)
 	account := session.Account{Batch: unqualified(id), Budget: b.Budget, Spent: spent}
 	switch limit := account.Reached(); {
 	case errors.Is(err, persistence.ErrCorrupt):

@@ -129,7 +129,7 @@ func (t *task) outOfBudget(p *session.Paused) verdict {
 	reason, next := explain.Pause(p)
 	spent := p.Limit != session.DamageLimit && p.Unpriced.ID == ""
 	switch {
-	case !spent:
+	case !spent || p.User != "":
 		return failed(session.FailureBudget, reason+" "+next+" "+t.howToGoOn())
 	case p.Batch != "":
 		return stoppedByBatch(session.FailureBudget, explain.Spent(p)+" Send the batch again with a larger budget to go on.")

@@ -84,7 +84,7 @@ func (d driver) deliver(ctx, wanted context.Context) error {
 		prompt = c.prompt(t.Prompt, t.Spec.Command)
 	}
 	if t.BudgetDue {
-		if err := d.o.Budgets.Set(ctx, t.Session, t.budget()); err != nil {
+		if err := d.o.Budgets.SetForTask(ctx, t.Session, t.budget()); err != nil {
 			return err
 		}
 	}

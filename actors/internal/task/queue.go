@@ -149,7 +149,7 @@ func (s *Service) deleteSome(ctx context.Context, id string, b *batch) error {
 	if len(some) > 0 {
 		return inParallel(some, func(r record.Record[task]) error { return s.drop(ctx, &r.Value) })
 	}
-	if err := s.o.Budgets.Days.EraseLedger(b.Ledger); err != nil {
+	if err := s.o.Budgets.Ledgers.Erase(b.Ledger); err != nil {
 		return err
 	}
 	return s.batches.Delete(ctx, id, nil)

@@ -109,7 +109,7 @@ func (s *Service) resume(ctx context.Context, t *task, release bool) (bool, erro
 	ctx = context.WithoutCancel(ctx)
 	wentOn := false
 	if t.Prompted && t.BudgetDue {
-		if err := s.o.Budgets.Set(ctx, t.Session, t.budget()); err != nil {
+		if err := s.o.Budgets.SetForTask(ctx, t.Session, t.budget()); err != nil {
 			return false, err
 		}
 	}

@@ -89,6 +89,11 @@ func (b Backups) copyStreams(ctx context.Context, s *scan, w *backup.Writer) err
 	if err := s.walk(ctx, visit); err != nil {
 		return err
 	}
+	// This comes after the sessions, so that it has the usage of each that was found deleted.
+	err := b.copyStream(s, w, store.UsageStream)
+	if err = s.absorbDamage(store.UsageStream, err); err != nil {
+		return err
+	}
 	return s.copyCheckpoints(ctx, w.Update)
 }
 

@@ -46,8 +46,8 @@ func salvageStreams(
 		return err
 	}
 	env := lifecycle.Env{Policy: &lifecycle.Policy{}, Now: millis(time.Now())}
-	// The damage may hide the budgets' streams, but their names are known.
-	streams = append(streams, store.BudgetStreams(env.Now)...)
+	// The damage may hide the budget's stream, but its name is known.
+	streams = append(streams, store.BudgetStream)
 	slices.Sort(streams)
 	streams = slices.Compact(streams)
 

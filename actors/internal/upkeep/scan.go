@@ -27,7 +27,7 @@ type scan struct {
 }
 
 // walk visits the streams that are new, or newly erased, since the last walk. It leaves out
-// those of checkpoints.
+// those of checkpoints, and the usage of deleted sessions.
 func (s *scan) walk(ctx context.Context, visit func(stream string) error) error {
 	streams, err := s.changedStreams(ctx)
 	if err != nil {
@@ -59,16 +59,13 @@ func (s *scan) changedStreams(ctx context.Context) ([]string, error) {
 		}
 	}
 	err := s.store.Streams(func(stream string, erased bool) bool {
-		if !s.checkpoints.Owns(stream) {
+		if !s.checkpoints.Owns(stream) && !store.IsUsageStream(stream) {
 			add(stream, erased)
 		}
 		return ctx.Err() == nil
 	})
 	if errors.Is(err, persistence.ErrCorrupt) {
-		// The damage may hide the budgets' streams, but their names are known.
-		for _, stream := range store.BudgetStreams(s.report.Began) {
-			add(stream, false)
-		}
+		add(store.BudgetStream, false) // The damage may hide it, but its name is known.
 	}
 	return streams, s.absorbDamage("", err)
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/internal/ops/backup"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
@@ -27,6 +28,10 @@ func (b Backups) Verify(ctx context.Context, progress func(backup.Progress)) (ba
 		return s.report, err
 	}
 	if err := s.checkLists(ctx, lists); err != nil {
+		return s.report, err
+	}
+	_, err = s.audit(store.UsageStream, discard)
+	if err = s.absorbDamage(store.UsageStream, err); err != nil {
 		return s.report, err
 	}
 	err = s.copyCheckpoints(ctx, discard)

@@ -108,7 +108,7 @@ func (p *Parts) buildWorkspaces() {
 	p.Workspaces = managed.New(managed.Options{
 		DataDir: p.DataDir, Config: p.Config, Node: p.Cluster, Clock: p.Clock, Log: p.Log,
 		Records: p.Records, Checkpoints: p.Checkpoints, Snapshots: p.Snapshots, FreeBytes: p.Journal.FreeBytes,
-		Executor: p.executorOf, Sandboxes: p.Offer.Sandboxes,
+		Executor: p.executorOf, Sandboxes: p.Offer.Sandboxes, Quotas: p.Quotas,
 		Sealer: p.Vault.Sealer(), Secrets: p.repositorySecrets, Access: p.repositoryAccess,
 		Sessions: upkeep.Projects{Store: p.Store, Host: p.options.Host, Needed: p.Reclaim.Needed, Passive: p.Passive},
 	})
@@ -156,7 +156,7 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 			Workspace:  workspace.Handle{Directory: p.Offer.Checkouts.Local(info.Directory), Snapshots: p.Snapshots},
 			Place:      p.Offer.Of(info),
 			Overlaps:   overlaps,
-			Executor:   p.Vault.Executor(info.User, executor),
+			Executor:   p.Quotas.Watch(info.User, p.Vault.Executor(info.User, executor)),
 			Sandboxes:  p.Offer.Sandboxes.For(info.User),
 			Outputs:    p.Outputs.Folder(info.ID, p.origins(info)...).Redacting(p.Vault.Loaded(info.User)),
 			Models:     agent.UserModels{Client: p.Models, Accounts: p.Accounts, Owner: info.User},
@@ -176,6 +176,7 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 		PublishSummary: p.Publisher.Summary,
 		Leaving:        p.Supervisor.Leaving,
 		AwaitStart:     p.Supervisor.AwaitStart,
+		AdmitCall:      p.Meter.Admit,
 		Observers:      p.Services.Observers,
 		Clock:          p.Clock,
 		Log:            p.Log,
@@ -205,12 +206,12 @@ func (p *Parts) buildFamily() {
 	}
 	p.Budgets = family.NewBudgets(family.BudgetOptions{
 		Env:        env,
-		Days:       p.Days,
+		Ledgers:    p.Store.Ledgers(),
+		Meter:      p.Meter,
+		IsMember:   p.lacksAdminRole,
 		Policy:     &p.Policy,
-		DefaultDay: p.Config.Budgets.Day,
 		LacksPrice: p.Config.LacksPrice,
 		Batch:      p.Tasks.Account,
-		Sweep:      p.sweepNow.Raise,
 	})
 	p.Schedules = schedule.New(schedule.Options{
 		Records: p.Records, Sessions: p.Sessions, Leader: p.Cluster.Leader, Ready: p.Ready,
@@ -235,12 +236,13 @@ func (p *Parts) buildFamily() {
 		MaxResultBytes:  p.Config.Limits.ToolOutputBytes,
 	})
 	p.Seeder = &seed.Seeder{
-		Sessions: p.Sessions,
-		Store:    p.Store,
-		Reader:   env.Reader,
-		InFlight: p.BytesInFlight,
-		Images:   p.Config.Ceilings().Images,
-		Ready:    p.Ready,
+		Sessions:  p.Sessions,
+		Store:     p.Store,
+		Reader:    env.Reader,
+		InFlight:  p.BytesInFlight,
+		Images:    p.Config.Ceilings().Images,
+		Ready:     p.Ready,
+		CheckDisk: p.Quotas.CheckNow,
 		BeforeFork: func(ctx context.Context, info *session.Info) error {
 			return p.Offer.Of(info).BeforeFork(ctx, info.ID)
 		},

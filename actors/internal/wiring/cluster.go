@@ -48,7 +48,7 @@ func (p *Parts) openNode(cluster port.Cluster) (err error) {
 
 // buildNode fills in what openNode has handed to the cluster.
 func (p *Parts) buildNode() {
-	p.feed = node.Feed{Hub: &p.Hub, Mirror: p.Mirror, Releaser: p.releaser, Reclaim: p.Reclaim, Budgets: p.Budgets, Records: p.Records}
+	p.feed = node.Feed{Hub: &p.Hub, Mirror: p.Mirror, Releaser: p.releaser, Reclaim: p.Reclaim, Meter: p.Meter, Records: p.Records}
 	p.workload = node.Workload{
 		Supervisor: p.Supervisor,
 		Keeper:     p.Processes,

@@ -51,6 +51,7 @@ func (p *Parts) Open(o Options) error {
 	p.UntilClose, p.markClosing = context.WithCancel(context.Background())
 	p.untilDrained, p.markDrained = context.WithCancel(context.Background())
 	p.buildSessions()
+	p.buildUsage()
 	p.buildProcesses(o.Reattach)
 	p.buildOffer(tools, o.Plugins)
 	p.buildWorkspaces()
@@ -152,7 +153,6 @@ func (p *Parts) openStorage(cluster port.Cluster, deps Dependencies) (journal po
 	}
 	p.Store = store.New(journal)
 	p.Approvals = store.NewApprovals(journal)
-	p.Days = store.NewDays(journal)
 	p.Records = record.NewStore(journal)
 	p.Audit = audit.New(audit.Options{Records: p.Records, Redact: p.Secrets.Redact, Clock: p.Clock, Log: p.Log})
 	registry := users.Options{Records: p.Records, Defaults: p.Config.Users}
@@ -191,7 +191,7 @@ func (p *Parts) startUpkeep() {
 	loops := []func(context.Context){
 		sweeper.Run, p.Retention.Run, p.Gate.Run, p.releaser.Run, p.Outputs.Run, p.Offer.Refresh, p.Offer.Sandboxes.Run,
 		p.Users.Run, p.Workspaces.Run,
-		p.Schedules.Run, p.Tasks.Run, p.Reclaim.Run,
+		p.Schedules.Run, p.Tasks.Run, p.Reclaim.Run, p.Quotas.Run, p.followLimits, p.rereadUsage,
 	}
 	for _, run := range loops {
 		p.upkeepLoops.Go(func() { run(p.UntilClose) })

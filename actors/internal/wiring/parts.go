@@ -27,6 +27,8 @@ import (
 	"github.com/troupe/troupe/actors/internal/task"
 	"github.com/troupe/troupe/actors/internal/undo"
 	"github.com/troupe/troupe/actors/internal/upkeep"
+	"github.com/troupe/troupe/actors/internal/usage"
+	"github.com/troupe/troupe/actors/internal/usage/disk"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/base/inflight"
@@ -68,7 +70,6 @@ type Parts struct {
 	Cluster       port.Node
 	Store         *store.Store
 	Approvals     *store.Approvals
-	Days          *store.Days
 	Records       *record.Store
 	Audit         *audit.Log
 	Users         *users.Registry
@@ -105,6 +106,8 @@ type Parts struct {
 	// Work that spans sessions.
 	Family    *family.Family
 	Budgets   *family.Budgets
+	Meter     *usage.Meter
+	Quotas    *disk.Quotas
 	Undo      *undo.Service
 	Schedules *schedule.Service
 	Tasks     task.Service

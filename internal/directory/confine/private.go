@@ -47,15 +47,23 @@ func (r *Resolver) directoryGroup(directory string) string {
 }
 
 func (r *Resolver) privateFolder(group string) string {
-	return filepath.Join(realPath(r.options.DataDir), privateRoot, url.PathEscape(group))
+	return privateFolderIn(realPath(r.options.DataDir), group)
+}
+
+func privateFolderIn(data, group string) string {
+	return filepath.Join(data, privateRoot, url.PathEscape(group))
 }
 
 func (r *Resolver) home(group string) string { return filepath.Join(r.privateFolder(group), "home") }
 
-// tempFolder has a short name, since the whole path of a Unix socket in it must fit 107 bytes.
 func (r *Resolver) tempFolder(group string) string {
+	return tempFolderIn(realPath(r.options.DataDir), group)
+}
+
+// tempFolderIn gives a short name, since the whole path of a Unix socket in it must fit 107 bytes.
+func tempFolderIn(data, group string) string {
 	sum := sha256.Sum256([]byte(group))
-	return filepath.Join(realPath(r.options.DataDir), tempRoot, base32.HexEncoding.EncodeToString(sum[:])[:10])
+	return filepath.Join(data, tempRoot, base32.HexEncoding.EncodeToString(sum[:])[:10])
 }
 
 // makePrivate makes a group's home and temporary folder, unless they exist.
@@ -132,6 +140,20 @@ func linkInto(home, own string, paths []string) error {
 		_ = root.Symlink(realPath(path), name)
 	}
 	return nil
+}
+
+// PrivateFolders returns the homes and temporary folders of some groups, and of the owner's
+// programs in some directories. They need not exist.
+func (r *Resolver) PrivateFolders(groups, directories []string) (folders []string) {
+	data := realPath(r.options.DataDir)
+	add := func(group string) { folders = append(folders, privateFolderIn(data, group), tempFolderIn(data, group)) }
+	for _, group := range groups {
+		add(group)
+	}
+	for _, directory := range directories {
+		add(r.directoryGroup(directory))
+	}
+	return folders
 }
 
 // Forget removes a group's home and temporary folder.

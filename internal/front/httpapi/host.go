@@ -26,6 +26,8 @@ type Host struct {
 	Schedules Schedules
 	Tasks     Tasks
 	Users     *users.Registry
+	Usage     Usage
+	Disks     Disks
 	// Workspaces are those that the host owns.
 	Workspaces *managed.Manager
 	// InFlight bounds the bytes that all requests and replies hold in memory.

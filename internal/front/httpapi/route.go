@@ -53,6 +53,7 @@ func routes() []route {
 		troupeRoutes(),
 		userRoutes(),
 		budgetRoutes(),
+		usageRoutes(),
 		taskRoutes(),
 		workspaceRoutes(),
 		consoleRoutes(),

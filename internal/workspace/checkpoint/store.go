@@ -48,6 +48,7 @@ type Options struct {
 // Store holds the checkpoints of a host or a cluster. It is safe for concurrent use.
 type Store struct {
 	o     Options
+	sizes sizes
 	bases *record.Table[base]
 	holds *record.Table[hold]
 	// uploads has a token for each upload that has a part's buffer.

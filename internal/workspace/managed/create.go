@@ -179,6 +179,9 @@ func (m *Manager) begin(ctx context.Context, w *slot, s *stored) (tenure int, er
 	if !m.o.Node.Ownership.TakesSessions() {
 		return 0, movedError{s.ID}
 	}
+	if err := m.o.Quotas.CheckNow(ctx, s.User); err != nil {
+		return 0, err
+	}
 	if err := m.makeRoom(ctx); err != nil {
 		return 0, err
 	}

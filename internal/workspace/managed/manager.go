@@ -59,7 +59,7 @@ type Sandboxes interface {
 	Shared(path string) bool
 }
 
-// Options are what a [Manager] needs of its host. Every field but Access and Sync is required.
+// Options are what a [Manager] needs of its host. Every field but Access, Quotas and Sync is required.
 type Options struct {
 	DataDir     string
 	Config      *config.Config
@@ -69,6 +69,7 @@ type Options struct {
 	Snapshots   *snapshot.Store
 	Sessions    Sessions
 	Sandboxes   Sandboxes
+	Quotas      Quotas
 	Sealer      *secret.Sealer
 	// Executor returns that of an owner's commands.
 	Executor func(owner string) exec.Executor
@@ -118,6 +119,9 @@ type counts struct {
 
 // New returns the manager of a node. It reads nothing, and starts nothing.
 func New(o Options) *Manager {
+	if o.Quotas == nil {
+		o.Quotas = noQuotas{}
+	}
 	if o.Sync == nil {
 		o.Sync = syncAll
 	}

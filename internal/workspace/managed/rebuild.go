@@ -96,6 +96,11 @@ func (m *Manager) clone(ctx context.Context, s stored, dir string) (pristine str
 		return "", err
 	}
 	defer m.clones.release()
+	if s.State == session.WorkspaceCreating { // Those that have waited with it may have used up the room.
+		if err := m.o.Quotas.Check(ctx, s.User); err != nil {
+			return "", err
+		}
+	}
 	if err := m.disk.makeParent(dir); err != nil {
 		return "", err
 	}

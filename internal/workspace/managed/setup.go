@@ -48,7 +48,7 @@ func (m *Manager) runSetup(ctx context.Context, w *slot) (*session.WorkspaceSetu
 	shell := tool.ShellConfig{Path: m.o.Config.Shell.Path, Wrapper: m.o.Config.Shell.Wrapper}
 	var output tail
 	executor := m.o.Executor(w.stored.User)
-	tree := executor.Tree(setupMarker(w.root))
+	tree := m.o.Quotas.Watch(w.stored.User, executor).Tree(setupMarker(w.root))
 	defer tree.Stop()
 	root, err := tree.Start(exec.Command{
 		Argv:    shell.Argv(w.root, command),

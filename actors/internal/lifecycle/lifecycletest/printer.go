@@ -313,7 +313,7 @@ func (p *Printer) budgetDetail(e session.Event) string {
 	case session.Wasted:
 		return showTotal(d.Total)
 	case session.Charged:
-		return Words(p.name("charge", d.ID), Spend(d.Spend), d.Day)
+		return Words(p.name("charge", d.ID), Spend(d.Spend))
 	case session.ChildCharged:
 		return Spend(d.Spend)
 	case session.Billed:
@@ -323,7 +323,7 @@ func (p *Printer) budgetDetail(e session.Event) string {
 		}
 		return Words(names...)
 	case session.Paused:
-		return Words(string(d.Limit), d.Session, d.Day)
+		return Words(string(d.Limit), d.Session, d.User, d.Day, d.Month)
 	case session.FellBack:
 		return "to " + d.To.ID
 	}

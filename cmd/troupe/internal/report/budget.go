@@ -38,8 +38,5 @@ func Account(a session.Account, style term.Style) string {
 	limit("Time", session.Budget{TimeMs: a.Budget.TimeMs}, func(s session.Spend) string {
 		return (time.Duration(s.TimeMs) * time.Millisecond).String()
 	})
-	if a.Day != "" && a.Budget == (session.Budget{}) {
-		b.WriteString("The day's spend is counted only while it has a limit.\n")
-	}
 	return b.String()
 }
