@@ -37,7 +37,7 @@ func (s *Server) info(context.Context, none) (protocol.ServerInfo, error) {
 		Version:  protocol.Version,
 		PID:      os.Getpid(),
 		Hostname: hostname,
-		URLs:     orEmpty(s.options.URLs),
+		URLs:     s.addresses(),
 		Paths:    protocol.Paths{Tmp: os.TempDir()},
 	}, nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -67,6 +66,22 @@ func (s *Server) awaitIssuerTurn(r *http.Request) error {
 	return err
 }
 
+// publicOrigin returns the address of oidc.redirect_url, or "" if that is not set.
+func (s *Server) publicOrigin() string {
+	if s.signIn == nil {
+		return ""
+	}
+	return strings.TrimSuffix(s.signIn.Settings.RedirectURL, config.CallbackPath)
+}
+
+// addresses returns where clients reach the host. OpenCode makes its pairing links of them.
+func (s *Server) addresses() []string {
+	if public := s.publicOrigin(); public != "" {
+		return append([]string{public}, s.options.URLs...)
+	}
+	return orEmpty(s.options.URLs)
+}
+
 type signInStart struct {
 	Moved bool `query:"moved" doc:"Says that the browser has been sent to the address of oidc.redirect_url."`
 }
@@ -75,13 +90,13 @@ func (s *Server) beginSignIn(w http.ResponseWriter, r *http.Request, in signInSt
 	if err := s.awaitIssuerTurn(r); err != nil {
 		return err
 	}
-	configured := s.signIn.Settings.RedirectURL
-	if back, _ := url.Parse(configured); configured != "" && back.Host != r.Host && !in.Moved {
+	origin := cmp.Or(s.publicOrigin(), originOf(r))
+	if !strings.HasSuffix(origin, "://"+r.Host) && !in.Moved {
 		// The attempt's cookie must be set at the address that the browser will come back to.
-		http.Redirect(w, r, strings.TrimSuffix(configured, config.CallbackPath)+loginPath+"?moved=true", http.StatusFound)
+		http.Redirect(w, r, origin+loginPath+"?moved=true", http.StatusFound)
 		return nil
 	}
-	attempt := oidc.NewAttempt(cmp.Or(configured, originOf(r)+config.CallbackPath))
+	attempt := oidc.NewAttempt(origin + config.CallbackPath)
 	address, err := s.signIn.Issuer.Begin(r.Context(), attempt)
 	if err != nil {
 		return s.refuseSignIn(r.Context(), err)

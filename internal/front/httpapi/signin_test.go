@@ -159,6 +159,7 @@ func TestSigningInMovesToTheConfiguredAddress(t *testing.T) {
 	b.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	equal(t, "first", b.visit(302, loginPath, "").Header.Get("Location"), "https://localhost:1/auth/login?moved=true")
 	b.visit(302, loginPath+"?moved=true", url.QueryEscape("https://localhost:1/auth/callback"))
+	equal(t, "for pairing links", parse[protocol.ServerInfo](r, r.call(200, "GET /api/info", "").text).URLs, []string{"https://localhost:1"})
 }
 
 func TestOnlyASubjectLeadsToAUser(t *testing.T) {

@@ -118,6 +118,9 @@ func TestAnAnswerServesOnlyItsOwnAttemptOnce(t *testing.T) {
 	must(t, finish(a, answer, "iss", p.URL))
 	wantError(t, finish(a, answer, "iss", p.URL), ErrExpired, "")
 
+	p.Forging.Store(true)
+	wantError(t, finish(a, browse(t, address), "iss", p.URL), ErrIssuer, "signature")
+
 	p.SignInAs(nil)
 	wantError(t, finish(a, browse(t, address), "iss", p.URL), ErrDenied, "")
 }

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// CodeLifetime is how long a pairing code can be redeemed, and pairedLifetime how long the
+	// codeLifetime is how long a pairing code can be redeemed, and pairedLifetime how long the
 	// token that it gives lasts at most. Both are OpenCode's.
-	CodeLifetime   = 5 * time.Minute
+	codeLifetime   = 5 * time.Minute
 	pairedLifetime = 30 * 24 * time.Hour
 )
 
@@ -38,7 +38,7 @@ func (r *Registry) Pair(ctx context.Context, asker Access, password string) (cod
 	code = rand.Text()
 	now := time.Now().UTC()
 	t = Token{
-		Info:   token.Info{ID: token.ID(token.Prefix + code), Label: "pairing link", Issued: now, Expires: now.Add(CodeLifetime)},
+		Info:   token.Info{ID: token.ID(token.Prefix + code), Label: "pairing link", Issued: now, Expires: now.Add(codeLifetime)},
 		Kind:   PairingCode,
 		Parent: asker.Token.ID,
 	}

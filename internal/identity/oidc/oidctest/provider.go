@@ -46,6 +46,8 @@ type Provider struct {
 	// Down makes every request fail, and Requests counts them.
 	Down     atomic.Bool
 	Requests atomic.Int64
+	// Forging has tokens signed with a key that the provider does not publish.
+	Forging atomic.Bool
 
 	key *ecdsa.PrivateKey
 

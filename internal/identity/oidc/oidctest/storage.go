@@ -2,6 +2,7 @@ package oidctest
 
 import (
 	"context"
+	"crypto/ecdsa"
 	"crypto/rand"
 	"errors"
 	"maps"
@@ -114,7 +115,13 @@ func (storage) AuthorizeClientIDSecret(_ context.Context, id, secret string) err
 	return nil
 }
 
-func (s storage) SigningKey(context.Context) (op.SigningKey, error) { return key{s.key}, nil }
+func (s storage) SigningKey(context.Context) (op.SigningKey, error) {
+	if s.Forging.Load() {
+		other, err := ecdsa.GenerateKey(s.key.Curve, rand.Reader)
+		return key{other}, err
+	}
+	return key{s.key}, nil
+}
 
 func (s storage) KeySet(context.Context) ([]op.Key, error) {
 	return []op.Key{key{&s.key.PublicKey}}, nil
