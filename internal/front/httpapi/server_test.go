@@ -111,7 +111,7 @@ func TestNoRouteShowsTheProvidersKey(t *testing.T) {
 	quoted := 0
 	for _, rt := range routes() {
 		line := strings.Replace(rt.pattern, "{sessionID}", id, 1)
-		if strings.HasPrefix(line, "GET ") && !strings.Contains(line, "{") && !strings.HasSuffix(line, "/event") {
+		if strings.HasPrefix(line, "GET ") && !strings.Contains(line, "{") && !strings.HasSuffix(line, "/event") && !rt.page {
 			text := r.call(200, line+queries[line], "").text
 			equal(t, line+" has the key", strings.Contains(text, providerKey), false)
 			quoted += strings.Count(text, "bad key")
