@@ -8,6 +8,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/front/httpapi"
 	"github.com/troupe/troupe/internal/identity/token"
+	"github.com/troupe/troupe/internal/secret/vault"
 )
 
 // HandlerOptions are the options of [Host.Handler]. Only Password is required.
@@ -58,7 +59,9 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 		Backups:         h.parts.Backups,
 		Workspaces:      h.parts.Workspaces,
 		InFlight:        h.parts.BytesInFlight,
-		Redact:          h.parts.Secrets.Redact,
+		Vault:           h.parts.Vault,
+		Accounts:        h.parts.Accounts,
+		Sealed:          []vault.Holder{h.parts.Workspaces, &h.parts.Tasks},
 		JobLog:          h.parts.Outputs.LogPath,
 		UploadDir:       h.parts.DataDir,
 		RequestBytes:    h.parts.Config.Limits.RequestBytes,

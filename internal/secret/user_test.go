@@ -19,7 +19,8 @@ func TestAUsersListHidesTheirsAndTheHostsAndChangesNoOther(t *testing.T) {
 			redacted, held = ada.RedactPiece(held + string(piece))
 			got += redacted
 		}
-		if got += ada.Redact(held); got != "a [redacted] overlapping [redacted]." {
+		got += ada.Redact(held)
+		if got != "a [redacted] overlapping [redacted]." {
 			t.Errorf("in pieces of %d: %q", size, got)
 		}
 	}

@@ -10,7 +10,6 @@ import (
 // clients always ask about.
 func absentRoutes() []route {
 	return []route{
-		jsonRoute(locationUser, "GET /api/integration", "integration.list", "List ways to log in: there are none", (*Server).listNothing),
 		jsonRoute(locationUser, "GET /api/reference", "reference.list", "List references: there are none", (*Server).listNothing),
 		jsonRoute(anyUser, "GET /api/experimental/session/{sessionID}/terminal", "session.terminal.list",
 			"List terminals: there are none", (*Server).listTerminals),

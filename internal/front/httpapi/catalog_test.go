@@ -52,7 +52,7 @@ func TestCatalogues(t *testing.T) {
 	r.shows("/api/model/default", "data.[providerID,id]", `["mock","m"]`)
 	r.shows("/api/provider", `data.#(id=="mock").activation`, `"enabled"`)
 	r.shows("/api/provider/mock", "data.id", `"mock"`)
-	for _, list := range []string{"plugin", "integration", "reference", "shell", "mcp", "experimental/session/ses_1/terminal"} {
+	for _, list := range []string{"plugin", "reference", "shell", "mcp", "experimental/session/ses_1/terminal"} {
 		r.shows("/api/"+list, "data", "[]")
 	}
 	r.shows("/api/mcp/resource", "data", `{"resources":[],"templates":[]}`)

@@ -7,11 +7,13 @@ import (
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/inflight"
+	"github.com/troupe/troupe/internal/config/accounts"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/identity/users"
 	"github.com/troupe/troupe/internal/ops/backup"
 	"github.com/troupe/troupe/internal/port"
+	"github.com/troupe/troupe/internal/secret/vault"
 	"github.com/troupe/troupe/internal/workspace/managed"
 )
 
@@ -32,8 +34,11 @@ type Host struct {
 	Workspaces *managed.Manager
 	// InFlight bounds the bytes that all requests and replies hold in memory.
 	InFlight *inflight.Budget
-	// Redact takes the host's secrets out of a text.
-	Redact func(text string) string
+	// Vault has the users' secrets, and Accounts the models that those let them use.
+	Vault    *vault.Store
+	Accounts *accounts.Accounts
+	// Sealed are the other parts that store sealed values.
+	Sealed []vault.Holder
 	// JobLog returns the file that has a job's output.
 	JobLog func(session, job string) string
 	// UploadDir is where a large upload waits, in a file with no name.

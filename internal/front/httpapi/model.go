@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -34,14 +33,14 @@ func (s *Server) listModels(ctx context.Context, in modelQuery) (protocol.Locate
 			return []protocol.ModelInfo{}
 		}
 		s.recentDirectories.add(identity.From(ctx).Owner(), s.offer.Show(p.Location.Directory))
-		return each(s.modelsOf(p), modelInfoOf)
+		return each(modelsOf(s.configOf(ctx), p), modelInfoOf)
 	})
 }
 
 // modelsOf returns the models that a directory may use, and those that its files name.
-func (s *Server) modelsOf(p *profile.Profile) []config.ModelInfo {
-	named := p.NamedModels()
-	return slices.DeleteFunc(s.offer.Config.Models(named...), func(m config.ModelInfo) bool {
+func modelsOf(cfg *config.Config, p *profile.Profile) []config.ModelInfo {
+	named := namedModels(cfg, p)
+	return slices.DeleteFunc(cfg.Models(named...), func(m config.ModelInfo) bool {
 		isNamed := slices.ContainsFunc(named, func(ref session.ModelRef) bool {
 			return ref.Provider == m.Provider && ref.ID == m.ID
 		})
@@ -49,10 +48,18 @@ func (s *Server) modelsOf(p *profile.Profile) []config.ModelInfo {
 	})
 }
 
-// providersOf is modelsOf for providers.
-func (s *Server) providersOf(p *profile.Profile) []config.ProviderInfo {
+// namedModels returns the models that a directory's files name. A user whose default model is not
+// the host's is not offered the host's.
+func namedModels(cfg *config.Config, p *profile.Profile) []session.ModelRef {
 	named := p.NamedModels()
-	return slices.DeleteFunc(s.offer.Config.Providers(named...), func(info config.ProviderInfo) bool {
+	named[0] = cfg.DefaultOver(p.Model)
+	return named
+}
+
+// providersOf is modelsOf for providers.
+func providersOf(cfg *config.Config, p *profile.Profile) []config.ProviderInfo {
+	named := namedModels(cfg, p)
+	return slices.DeleteFunc(cfg.Providers(named...), func(info config.ProviderInfo) bool {
 		isNamed := slices.ContainsFunc(named, func(ref session.ModelRef) bool { return ref.Provider == info.ID })
 		return !isNamed && p.Policies.Provider(info.ID) != nil
 	})
@@ -60,8 +67,8 @@ func (s *Server) providersOf(p *profile.Profile) []config.ProviderInfo {
 
 func (s *Server) defaultModel(ctx context.Context, in atLocation) (protocol.Located[*protocol.ModelInfo], error) {
 	return fromProfile(ctx, s, in, func(p *profile.Profile) *protocol.ModelInfo {
-		ref := cmp.Or(p.Model, s.offer.Config.Model())
-		for _, m := range s.modelsOf(p) {
+		ref := s.configOf(ctx).DefaultOver(p.Model)
+		for _, m := range modelsOf(s.configOf(ctx), p) {
 			if m.Provider == ref.Provider && m.ID == ref.ID {
 				return new(modelInfoOf(m))
 			}
@@ -71,7 +78,9 @@ func (s *Server) defaultModel(ctx context.Context, in atLocation) (protocol.Loca
 }
 
 func (s *Server) listProviders(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Provider], error) {
-	return fromProfile(ctx, s, in, func(p *profile.Profile) []protocol.Provider { return each(s.providersOf(p), providerOf) })
+	return fromProfile(ctx, s, in, func(p *profile.Profile) []protocol.Provider {
+		return each(providersOf(s.configOf(ctx), p), providerOf)
+	})
 }
 
 type inProvider struct {

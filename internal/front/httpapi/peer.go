@@ -31,6 +31,10 @@ type peerMessage struct {
 	MCPOverrides bool `json:",omitempty"`
 	// SyncUsers is answered once the receiver has every change to the users.
 	SyncUsers bool `json:",omitempty"`
+	// ReloadSecrets is answered once the receiver has every change to this owner's secrets.
+	ReloadSecrets *string `json:",omitempty"`
+	// HeldKeys asks for the ids of the keys that the receiver can unseal with.
+	HeldKeys bool `json:",omitempty"`
 	// FailedPlugins asks for the failed plugins of all directories.
 	FailedPlugins bool `json:",omitempty"`
 }
@@ -50,6 +54,10 @@ func (s *Server) servePeer(ctx context.Context, request []byte, reply port.Reply
 		return writeToPeer(reply, s.offer.MCP.Overrides())
 	case m.SyncUsers:
 		return writeToPeer(reply, s.host.Users.Sync(ctx) == nil)
+	case m.ReloadSecrets != nil:
+		return writeToPeer(reply, s.reloadSecrets(*m.ReloadSecrets))
+	case m.HeldKeys:
+		return writeToPeer(reply, s.heldKeys())
 	case m.FailedPlugins:
 		return writeToPeer(reply, s.offer.Plugins.Failed(s.node.Membership.Address()))
 	}

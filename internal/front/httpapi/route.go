@@ -65,6 +65,8 @@ func routes() []route {
 		fileRoutes(),
 		catalogRoutes(),
 		modelRoutes(),
+		credentialRoutes(),
+		secretRoutes(),
 		mcpRoutes(),
 		projectRoutes(),
 		vcsRoutes(),

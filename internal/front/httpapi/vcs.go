@@ -70,7 +70,7 @@ func (s *Server) vcsDiff(ctx context.Context, in vcsDiffQuery) (reply protocol.L
 	}
 	diffs, err := diffOf(ctx, at, q)
 	for i := range diffs {
-		diffs[i].Patch = s.host.Redact(diffs[i].Patch)
+		diffs[i].Patch = s.host.Vault.Secrets(at.place.User()).Redact(diffs[i].Patch)
 	}
 	return located(at.shown, diffs), err
 }

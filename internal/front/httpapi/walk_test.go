@@ -264,6 +264,10 @@ func newWalk(t *testing.T) *walk {
 	w.ghosts["{workspace}"] = strings.Replace(w.things["{workspace}"], w.things["{workspaceID}"], w.ghosts["{workspaceID}"], 1)
 	w.add("{repository}", origin, origin)
 	w.addMade("{tokenID}", "POST /api/troupe/user/alice/token", object{"label": privateText})
+	w.add("{integrationID}", "mock", "mock")
+	w.add("{attemptID}", "attempt", "attempt")
+	w.addMade("{credentialID}", "POST /api/troupe/secret", object{"kind": "key", "name": "mock", "value": "hers", "label": privateText})
+	w.addMade("{secretID}", "POST /api/troupe/secret", object{"kind": "variable", "name": "V", "value": "hers", "label": privateText})
 	w.addTasks()
 	return w
 }

@@ -75,7 +75,8 @@ func (s *Server) changeProject(ctx context.Context, project protocol.ProjectRef,
 	err = change(found)
 	if refused, ok := errors.AsType[*worktree.Error](err); ok {
 		e := &protocol.WorktreeError{Tag: protocol.TagWorktree, Name: protocol.TagWorktree}
-		e.Data.Message, e.Data.ForceRequired = s.host.Redact(refused.Message), refused.NeedsForce
+		e.Data.Message = s.host.Vault.Secrets(identity.From(ctx).Owner()).Redact(refused.Message)
+		e.Data.ForceRequired = refused.NeedsForce
 		return e
 	}
 	if err == nil {
