@@ -108,6 +108,11 @@ func restore(ctx context.Context, inv *invocation, file, dir string, replace boo
 		return err
 	}
 	warnOfDamage(inv.stderr, r.Report)
+	locked, err := lockedIn(dir)
+	if err != nil {
+		locked = fmt.Sprintf("The stored secrets were not checked, so run `troupe seal check`: %v\n", err)
+	}
+	fmt.Fprint(inv.stderr, locked)
 	text := fmt.Sprintf("Restored %s into %s.\n", contents(r.Report), dir)
 	if r.UnderWay > 0 {
 		text += fmt.Sprintf("%s had work under way. To go on, send a prompt or run `troupe session resume`.\n",

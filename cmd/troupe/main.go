@@ -57,6 +57,7 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 	root.AddCommand(newDayBudgetCommand(), newUsageCommand(), newUserCommand(), newDemoCommand())
 	root.AddCommand(newLoginCommand(), newLogoutCommand(), newTokenCommand())
 	root.AddCommand(newWorkspaceCommand(), newClusterCommand(), newPluginCommand(), newRelayCommand(), newBenchCommand())
+	root.AddCommand(newSecretCommand(), newSealCommand())
 	root.AddCommand(newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand(), newDoctorCommand())
 	return root
 }
