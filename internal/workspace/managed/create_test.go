@@ -111,7 +111,7 @@ func TestNodesThatShareNoKeyRefuseWhatTheOthersCouldNotRead(t *testing.T) {
 		{Repository: "https://user:a-token@example.com/app"},
 		w.request("echo a-secret-of-the-host"),
 	} {
-		w.fails(errOf(n.Admit("", request)), session.ErrInvalid, "TROUPE_CLUSTER_SECRET")
+		w.fails(errOf(n.Admit("", request)), session.ErrInvalid, "share no key")
 	}
 	n.create("echo nothing secret")
 }
