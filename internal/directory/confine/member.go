@@ -145,10 +145,11 @@ func (r *Resolver) Locate(dir string) (workspace.Location, error) {
 	if workspace.ManagedID(dir) == "" {
 		return workspace.ResolveWithin(real, r.grants)
 	}
-	if _, err := r.Reach(dir, dir); err != nil {
-		return workspace.Location{}, err
+	holds := func(real string) bool { return r.holds(dir, real) }
+	if !holds(realPath(dir)) {
+		return workspace.Location{}, outsideError{}
 	}
-	return workspace.ResolveWithin(dir, func(real string) bool { return r.holds(dir, real) })
+	return workspace.ResolveWithin(dir, holds)
 }
 
 // Reach returns the real path of a file that the host is to read for a request at a location.

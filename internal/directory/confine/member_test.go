@@ -43,13 +43,16 @@ func newTeam(t *testing.T, keys, script string) (*world, team) {
 func (w *world) as(owner string) *world { return &world{Resolver: w.For(owner), t: w.t, home: w.home} }
 
 func TestAMemberMayUseOnlyWhatIsReallyTheirs(t *testing.T) {
-	w, users := newTeam(t, "", "mkdir a2; ln -s ../b a/out; ln -s ../missing a/dangling; ln -s a/sub in; ln -s loop a/loop")
+	w, users := newTeam(t, "", "mkdir a2; ln -s ../b a/out; ln -s ../missing a/dangling; ln -s a/sub in; ln -s loop a/loop; "+
+		"ln -s ../../../b data/workspaces/"+alicesWorkspace+"/out")
 	for dir, want := range map[string]error{
 		"a": nil, "a/sub": nil, "in": nil, "data/workspaces/" + alicesWorkspace: nil,
 		"a/missing": session.ErrNoDirectory, "a/loop": session.ErrNoDirectory,
 		"b": session.ErrForbidden, "missing": session.ErrForbidden, "a2": session.ErrForbidden, ".": session.ErrForbidden,
 		"a/../b": session.ErrForbidden, "a/out": session.ErrForbidden, "a/dangling": session.ErrForbidden, "data": session.ErrForbidden,
-		"data/workspaces/wsp_0000000000000000000000000b": session.ErrUnknownWorkspace,
+		"data/workspaces/" + alicesWorkspace + "/missing": session.ErrNoDirectory,
+		"data/workspaces/" + alicesWorkspace + "/out":     session.ErrForbidden,
+		"data/workspaces/wsp_0000000000000000000000000b":  session.ErrUnknownWorkspace,
 	} {
 		if _, err := w.For("alice").Locate(w.home + "/" + dir); !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", dir, err, want)

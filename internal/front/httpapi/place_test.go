@@ -35,6 +35,7 @@ func TestAMemberIsRefusedAlikeWhereverTheyMayNotWork(t *testing.T) {
 	alice := r.member("alice", top+"/link")
 	id := alice.create("{}")
 	equal(r, "the default", get[protocol.Session](alice, "/api/session/"+id).Location.Directory, top+"/own")
+	equal(r, "sessions by a link", len(get[[]object](alice, "/api/session?directory="+top+"/link")), 1)
 	export := alice.call(200, "GET /api/experimental/session/"+id+"/export", "").text
 	for _, dir := range []string{top + "/other", top + "/missing", top + "/own/out", top + "/own/../other", r.dir, r.data, "/"} {
 		moved := strings.NewReplacer(top+"/own", dir, id, "ses_copy").Replace(export)

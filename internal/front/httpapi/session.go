@@ -91,6 +91,12 @@ func (s *Server) sessionPage(ctx context.Context, in sessionQuery) (page protoco
 	if f.User != nil {
 		user = cmp.Or(*f.User, identity.UserOf(identity.From(ctx).Owner()))
 	}
+	if f.Directory != "" && identity.From(ctx).Member() {
+		// A member's sessions have the real path, however their directory was spelled.
+		if at, err := s.placeAt(ctx, f.Directory).Locate(ctx); err == nil {
+			f.Directory = at.Directory
+		}
+	}
 	infos, err := s.host.List(ctx, session.ListQuery{
 		User:         user,
 		Limit:        int(min(in.Limit, maxHostPage)),
