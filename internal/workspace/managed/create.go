@@ -85,6 +85,9 @@ func (m *Manager) Create(ctx context.Context, n session.NewWorkspace) (session.W
 	if err := m.Renew(ctx, n.ID, order); err != nil {
 		return session.Workspace{}, err
 	}
+	if err := m.checkShare(order.Repository.User); err != nil {
+		return session.Workspace{}, err
+	}
 	return m.CreateFrom(ctx, cmp.Or(n.ID, ids.New(workspace.ManagedPrefix)), order)
 }
 
@@ -116,6 +119,9 @@ func (m *Manager) Copy(ctx context.Context, from, snapshot, id string) (session.
 		return err
 	})
 	if err != nil {
+		return session.Workspace{}, err
+	}
+	if err := m.checkShare(s.User); err != nil {
 		return session.Workspace{}, err
 	}
 	if has, _ := m.o.Snapshots.Has(ctx, held.root, source.snapshot); !has {

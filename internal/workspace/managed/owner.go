@@ -13,8 +13,12 @@ import (
 	"github.com/troupe/troupe/internal/workspace/mirror"
 )
 
-// maxBranches bounds the branches that are remembered as one member's. The oldest are forgotten.
-const maxBranches = 10_000
+const (
+	// maxOwned is how many workspaces a member may have and still ask for one. Tasks have limits of their own.
+	maxOwned = 10_000
+	// maxBranches bounds the branches that are remembered as one member's. The oldest are forgotten.
+	maxBranches = 10_000
+)
 
 // scopeOf is the list of a user's workspaces that are ready, or of their branches.
 func scopeOf(user string) string { return "user " + user }
@@ -31,6 +35,18 @@ func (m *Manager) CheckOwner(ctx context.Context, id string) error {
 	s, err := m.read(id)
 	if err == nil && !caller.Sees(s.User) {
 		return workspace.Unknown(id)
+	}
+	return err
+}
+
+// checkShare refuses a member who has maxOwned workspaces.
+func (m *Manager) checkShare(owner string) error {
+	if owner == "" || !m.isMember(owner) {
+		return nil
+	}
+	count, err := m.table.Count(scopeOf(owner))
+	if err == nil && count >= maxOwned {
+		return fmt.Errorf("%w: a member has at most %d workspaces; delete some", session.ErrConflict, maxOwned)
 	}
 	return err
 }
