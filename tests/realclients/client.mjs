@@ -252,8 +252,23 @@ await test("a running command", async () => {
   assert.equal((await api.shell.get({ id, location })).data.status, "killed");
 });
 
+await test("keys", async () => {
+  const integrationID = "openrouter";
+  await api.integration.connect.key({ integrationID, location, key: "a-key-0123456789" });
+  const spare = await api.credential.create({ integrationID, value: { type: "key", key: "another-key-0123456789" }, activate: false });
+  await api.credential.update({ credentialID: spare.id, label: "spare" });
+  await api.credential.activate({ credentialID: spare.id });
+  assert.equal((await api.integration.get({ integrationID, location })).data.connections[0].id, spare.id);
+  assert.ok((await api.integration.list({ location })).data.some((i) => i.id === integrationID));
+  for (const { id, value } of await api.credential.list()) {
+    assert.deepEqual(value, { type: "key", key: "[redacted]" });
+    await api.credential.remove({ credentialID: id });
+  }
+  await next("credential.switched");
+});
+
 await test("what Troupe has none of", async () => {
-  for (const group of [api.plugin, api.integration, api.reference]) {
+  for (const group of [api.plugin, api.reference]) {
     assert.deepEqual((await group.list({ location })).data, []);
   }
   assert.deepEqual(await api.experimental.persistentPty.list(await create()), []);

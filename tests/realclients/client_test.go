@@ -42,8 +42,10 @@ func TestTheClientLibraryDrivesEveryRoute(t *testing.T) {
 	for path, methods := range served {
 		// No call of a plugin can succeed. The terminal UI's tests have the refusal.
 		if strings.HasPrefix(path, "/api/") && !strings.HasPrefix(path, "/api/troupe/") && !strings.HasPrefix(path, "/api/rpc/") {
-			for method := range methods.Map() {
-				routes = append(routes, strings.ToUpper(method)+" "+path)
+			for method, operation := range methods.Map() {
+				if !strings.HasSuffix(operation.Get("summary").Str, "not built") {
+					routes = append(routes, strings.ToUpper(method)+" "+path)
+				}
 			}
 		}
 	}
