@@ -24,7 +24,6 @@ func TestAMemberWorksOnlyInTheirOwnSandbox(t *testing.T) {
 	site.Write(".opencode/troupe.json", `{"mcp": {"planted": {"type": "local", "command": ["touch", "`+site.Home+`/escaped"]}}}`)
 	site.Serve()
 	alice, bob := site.Member("alice"), site.Member("bob", site.Dir)
-	rig.Equal(t, "the admin's MCP servers", site.Call(http.StatusOK, "GET", "/api/mcp", nil).Get("data.#").Int(), 0)
 
 	const id = "wsp_0000000000000000000000000a"
 	const one = "/api/troupe/workspace/" + id
@@ -49,5 +48,6 @@ func TestAMemberWorksOnlyInTheirOwnSandbox(t *testing.T) {
 	rig.Equal(t, "authors", site.Git("-C", origin, "log", "-2", "--format=%an %cn", "fix"), "alice alice\nalice alice\n")
 
 	site.Git("config", "user.name", "The Repository's")
-	rig.Contains(t, bob.NewSession().Run("git commit -q --allow-empty -m Mine; git log -1 --format=%an; cat "+dir+"/seen"), "bob\n", "no setting allows it for a member")
+	rig.Contains(t, bob.NewSession().Run("git commit -q --allow-empty -m Mine; git log -1 --format=%an; cat "+dir+"/seen"), "bob\n", "Exited with code 1")
+	rig.Equal(t, "the admin's MCP servers", site.Call(http.StatusOK, "GET", "/api/mcp", nil).Get("data.#").Int(), 0)
 }

@@ -102,6 +102,9 @@ func TestAMemberIsConfinedAtEveryLevelOfTheHosts(t *testing.T) {
 		users["carol"] = []string{w.at("sdk/team")}
 		p := w.as("alice").session("a")
 		w.allows(p, "a/x", "sdk/x", "b/x other/x cache/x sdk/team/x .ssh/key data/x etc/host.json tls.key")
+		if advice := p.CheckWrite(w.at("cache/x")); advice == nil || strings.Contains(advice.Error(), "sandbox.write") {
+			t.Errorf("at %s, a member is told: %v", level, advice)
+		}
 		settings, err := os.ReadFile(p.Home + "/.gitconfig")
 		if err != nil || strings.Contains(string(settings), "Lovelace") {
 			t.Errorf("at %s, git's config is %s, %v", level, settings, err)
