@@ -7,6 +7,8 @@ import (
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/identity/audit"
 )
 
 // Delete erases a session with all its descendants, and returns when they are gone.
@@ -20,7 +22,8 @@ func (f *Family) Delete(ctx context.Context, id string) error {
 
 // EraseChildren does all that must come before a session's own erasure. It bills what
 // is still unbilled and keeps its usage, since a deletion refunds nothing, notes that the session's relay
-// must forget it, and deletes its children, its schedules, its kept output and its sandbox's folders. It can be repeated.
+// must forget it, and deletes its children, its schedules, its kept output and its sandbox's folders.
+// It records who has asked, since the journal that says so is about to go. It can be repeated.
 func (f *Family) EraseChildren(ctx context.Context, state *lifecycle.State) error {
 	info := state.Info
 	if unbilled := state.LastCharges(); len(unbilled) > 0 {
@@ -47,6 +50,9 @@ func (f *Family) EraseChildren(ctx context.Context, state *lifecycle.State) erro
 	}
 	f.Outputs.Forget(info.ID)
 	f.ForgetSandbox(info.ID)
+	if state.DeletedBy != "" {
+		f.Audit.Record(ctx, audit.Entry{Action: audit.SessionDelete, User: state.DeletedBy, Subject: identity.UserOf(info.User), Target: info.ID})
+	}
 	return nil
 }
 

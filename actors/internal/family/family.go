@@ -21,6 +21,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/directory"
+	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/persistence"
 )
@@ -33,6 +34,7 @@ type Env struct {
 	Sessions op.Sessions
 	Store    *store.Store
 	Reader   *read.Reader
+	Audit    *audit.Log
 	Clock    clock.Clock
 	Log      *zap.Logger
 	// Closing ends when the host begins to close.

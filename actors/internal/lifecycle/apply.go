@@ -403,6 +403,7 @@ func (s *State) applyStop(e session.Event) bool {
 		s.park(false)
 	case session.DeleteRequested:
 		s.Deleting = true
+		s.DeletedBy = d.By
 	default:
 		return false
 	}

@@ -33,6 +33,8 @@ type State struct {
 	Hold     *session.Held `json:",omitempty"`
 	Jobs     []session.Job `json:",omitempty"`
 	Deleting bool          `json:",omitempty"`
+	// DeletedBy is the user who has asked for the deletion, if any.
+	DeletedBy string `json:",omitempty"`
 	// Seeding is set until a fork or an import has copied all its messages.
 	Seeding bool `json:",omitempty"`
 

@@ -93,7 +93,7 @@ func (s *Service) settledOwner(ctx context.Context, id string) (*task, error) {
 }
 
 func (s *Service) resumeTurn(ctx context.Context, id string, release bool) (bool, error) {
-	done, err := op.Ask(ctx, s.o.Sessions, id, op.Command{Command: lifecycle.Resume{Release: release}})
+	done, err := op.Ask(ctx, s.o.Sessions, id, op.Command{Command: lifecycle.Resume{Release: release, By: identity.From(ctx).Person()}})
 	return done.Changed, err
 }
 

@@ -189,6 +189,7 @@ func (p *Parts) buildFamily() {
 		Sessions: p.Sessions,
 		Store:    p.Store,
 		Reader:   p.Read,
+		Audit:    p.Audit,
 		Clock:    p.Clock,
 		Log:      p.Log,
 		Closing:  p.UntilClose,
