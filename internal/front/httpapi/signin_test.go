@@ -46,8 +46,14 @@ func (r *rig) newBrowser() browser {
 	return browser{r, &http.Client{Jar: jar}}
 }
 
+// visited is the last request of a visit, and the header of its response.
+type visited struct {
+	Request *http.Request
+	Header  http.Header
+}
+
 // visit opens a path or an address, and demands a status and some words.
-func (b browser) visit(status int, address, words string) *http.Response {
+func (b browser) visit(status int, address, words string) visited {
 	b.Helper()
 	if strings.HasPrefix(address, "/") {
 		address = b.web.URL + address
@@ -63,7 +69,7 @@ func (b browser) visit(status int, address, words string) *http.Response {
 	if res.StatusCode != status || !strings.Contains(string(text), words) {
 		b.Fatalf("%s: got %d %s, want %d with %q", address, res.StatusCode, text, status, words)
 	}
-	return res
+	return visited{res.Request, res.Header}
 }
 
 // token returns what the browser's cookie holds.
