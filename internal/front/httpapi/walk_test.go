@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -124,8 +125,9 @@ func (w *walk) send(as *rig, o operation, c walkCase, ids map[string]string, hea
 	}
 	line := o.method + " " + strings.NewReplacer(inURL...).Replace(path+"?"+query)
 	body := strings.NewReplacer(inBody...).Replace(c.body)
-	// A shell's id holds a session's, so the longest go first.
-	for _, name := range slices.SortedFunc(maps.Keys(ids), func(a, b string) int { return len(ids[b]) - len(ids[a]) }) {
+	// A shell's id holds a session's, so the longest go first. Of two names for one id, the same always wins.
+	longestFirst := func(a, b string) int { return cmp.Or(len(ids[b])-len(ids[a]), strings.Compare(a, b)) }
+	for _, name := range slices.SortedFunc(maps.Keys(ids), longestFirst) {
 		if strings.Contains(line, url.QueryEscape(ids[name])) || strings.Contains(body, ids[name]) {
 			back = append(back, ids[name], name)
 		}
@@ -279,7 +281,7 @@ func (w *walk) add(name, id, ghost string) {
 		w.admin.Fatalf("the owner has no %s", name)
 	}
 	if ghost == "" {
-		ghost = id[:len(id)-4] + "0000"
+		ghost = id[:len(id)-4] + "zzzz"
 	}
 	w.things[name], w.ghosts[name] = id, ghost
 }
