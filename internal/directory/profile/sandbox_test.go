@@ -28,7 +28,7 @@ func TestATrustedWorkspaceReachesNoFurtherThanItsSandbox(t *testing.T) {
 		{"troupe.json", `{"agents": {"a": {"system": "{env:TROUPE_PASSWORD}"}}}`, "one of the host's secrets"},
 	} {
 		f := newFixture(t, trusting, files{"work/" + c.file: c.text})
-		f.Sandboxes = func(string) Sandboxes { return onlyWorkspace{unconfined{f.Loader.cfg}} }
+		f.Sandboxes = func(string) Sandboxes { return onlyWorkspace{unconfined{f.cfg}} }
 		p := f.load("work")
 		holds(t, fmt.Sprint(p.Err()), c.problem)
 		equal(t, len(p.Plugins), 0)
@@ -40,7 +40,7 @@ func TestATrustedWorkspaceReachesNoFurtherThanItsSandbox(t *testing.T) {
 		"outside.md":                  "SECRET",
 	})
 	f.link("work/AGENTS.md", "outside.md")
-	f.Sandboxes = func(string) Sandboxes { return onlyWorkspace{unconfined{f.Loader.cfg}} }
+	f.Sandboxes = func(string) Sandboxes { return onlyWorkspace{unconfined{f.cfg}} }
 	p := f.load("work")
 	f.must(p.Err())
 	equal(t, len(p.Plugins), 1)
@@ -51,6 +51,6 @@ func TestATrustedWorkspaceReachesNoFurtherThanItsSandbox(t *testing.T) {
 
 func TestAPlanCanBeWrittenInAPrivateHome(t *testing.T) {
 	f := newFixture(t, trusting, files{"work/a": ""})
-	f.Sandboxes = func(string) Sandboxes { return onlyWorkspace{unconfined{f.Loader.cfg}} }
+	f.Sandboxes = func(string) Sandboxes { return onlyWorkspace{unconfined{f.cfg}} }
 	decides(t, f.load("work"), "plan allow edit /data/sandbox/ses_a/home/.opencode/plan/a.md", "plan deny edit .opencode/plan/a.md")
 }
