@@ -247,3 +247,17 @@ func TestAFullDiskStopsWritersAndNewWorkUntilThereIsRoom(t *testing.T) {
 	ann.chat()
 	equal(t, c.wait().failure(), "")
 }
+
+func TestTheSessionsOfFormat1AreTheAdminsUsage(t *testing.T) {
+	w := start(t, nil, onFolder("testdata/format-1/data"), passive(true))
+	var want int64
+	for _, info := range w.list(ListQuery{}) {
+		for _, streamed := range only[session.StepStreamed](chat{w, info.ID}.log()) {
+			want += streamed.Usage.Output
+		}
+	}
+	report := w.usage(session.UsageQuery{From: "2000-01-01", To: "2100-01-01", Group: byUser.Group})
+	equal(t, len(report.Rows), 1)
+	equal(t, report.Rows[0].User, "admin")
+	equal(t, want > 0 && report.Total.Output >= want, true) // Titles and summaries come on top.
+}

@@ -17,6 +17,14 @@ func awaitPause(t *testing.T, s rig.Session) (paused gjson.Result) {
 	return paused
 }
 
+// awayFromMidnight keeps midnight UTC out of a test, since a day's budget starts afresh then.
+func awayFromMidnight() {
+	const day = 24 * time.Hour
+	if left := time.Until(time.Now().Truncate(day).Add(day)); left < rig.Timeout {
+		time.Sleep(left)
+	}
+}
+
 func spentSteps(site *rig.Site, path string) int64 {
 	return site.Call(http.StatusOK, "GET", "/api/troupe"+path+"/budget", nil).Get("data.spent.steps").Int()
 }
@@ -54,11 +62,7 @@ func TestABudgetPausesASubagentAcrossAKillUntilItIsRaised(t *testing.T) {
 
 func TestTheDaysBudgetOutlastsAKillAndADeletion(t *testing.T) {
 	site := newSite(t)
-	// The day's budget starts afresh at midnight UTC, which must not fall within the test.
-	const day = 24 * time.Hour
-	if left := time.Until(time.Now().Truncate(day).Add(day)); left < rig.Timeout {
-		time.Sleep(left)
-	}
+	awayFromMidnight()
 	site.Config["budget"] = rig.Object{"day": rig.Object{"steps": 1}}
 	host, first := begin(site, scripted.Say("One."))
 	first.AwaitHistory("user: Go. | One. | succeeded")

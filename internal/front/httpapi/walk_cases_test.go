@@ -39,6 +39,8 @@ var walkCases = []walkCase{
 	{id: "troupe.user.unlink", access: forAdmins},
 
 	// A user's own.
+	{id: "troupe.usage.report", access: forUsers, shows: "alice"},
+	{id: "troupe.usage.limits", access: forOwner, query: "user={name}&disk=true", stranger: 403, shows: "checkouts"},
 	{id: "troupe.user.token.list", access: forOwner, stranger: 403, shows: "{tokenID}"},
 	{id: "troupe.user.token.create", access: forOwner, stranger: 403, body: `{"label":"another"}`},
 	{id: "troupe.user.token.revoke", access: forOwner, stranger: 403},
