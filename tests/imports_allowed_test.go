@@ -11,7 +11,7 @@ var allowed = map[string]string{
 	"~lifecycle":               "actors/session internal/base/ids",
 	"~lifecycle/lifecycletest": "actors/session ~lifecycle",
 	"~driver":                  "actors/session ~lifecycle",
-	"~explain":                 "actors/session ~lifecycle",
+	"~explain":                 "actors/session ~lifecycle internal/base/size",
 
 	// Only supervise runs the driver, and nothing below actors knows OpenCode's shapes.
 	"~op":       "common ~lifecycle internal/model internal/tool/permission persistence",
