@@ -1,8 +1,11 @@
 package wiring
 
 import (
+	"context"
 	"net/url"
 
+	"github.com/troupe/troupe/actors/internal/upkeep"
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity/users"
@@ -32,6 +35,18 @@ func (m members) Granted() (directories []string) {
 		}
 	}
 	return directories
+}
+
+// enforceGrants runs until ctx ends.
+func (p *Parts) enforceGrants(ctx context.Context) {
+	upkeep.Grants{
+		Users:     p.Users,
+		Store:     p.Store,
+		Ownership: p.Cluster.Ownership,
+		Check:     func(info *session.Info) error { return p.Offer.Of(info).Check() },
+		Interrupt: p.options.Host.Interrupt,
+		Log:       p.Log,
+	}.Run(ctx)
 }
 
 // executorOf returns the executor of the commands that the host runs in an owner's workspace.

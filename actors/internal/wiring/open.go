@@ -190,7 +190,7 @@ func (p *Parts) startUpkeep() {
 	}
 	loops := []func(context.Context){
 		sweeper.Run, p.Retention.Run, p.Gate.Run, p.releaser.Run, p.Outputs.Run, p.Offer.Refresh, p.Offer.Sandboxes.Run,
-		p.Users.Run, p.Workspaces.Run,
+		p.Users.Run, p.enforceGrants, p.Workspaces.Run,
 		p.Schedules.Run, p.Tasks.Run, p.Reclaim.Run, p.Quotas.Run, p.followLimits, p.rereadUsage,
 	}
 	for _, run := range loops {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/troupe/troupe/internal/front/protocol"
 )
@@ -67,6 +68,21 @@ func TestAMemberIsRefusedAlikeWhereverTheyMayNotWork(t *testing.T) {
 	for _, path := range []string{"location", "agent", "config", "model", "skill", "command", "mcp", "vcs", "project"} {
 		if text := alice.call(200, "GET /api/"+path, "").text; strings.Contains(text, r.dir) || strings.Contains(text, providerKey) {
 			t.Errorf("%s is %s", path, text)
+		}
+	}
+}
+
+func TestAWithdrawnGrantEndsBackgroundWork(t *testing.T) {
+	r := newRig(t, "")
+	own := r.newFolders("") + "/own"
+	alice := r.member("alice", own)
+	id := alice.create(`{"permissions":[{"action":"shell","resource":"*","effect":"allow"}]}`)
+	alice.turn(id, "background")
+	equal(r, "jobs", len(get[[]object](r, "/api/shell"+locationQuery(own))), 1)
+	r.call(200, "PATCH /api/troupe/user/alice", fmt.Sprintf(`{"withdraw":[%q]}`, own))
+	for deadline := time.Now().Add(hang); len(get[[]object](r, "/api/shell"+locationQuery(own))) > 0; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the job runs on")
 		}
 	}
 }
