@@ -115,7 +115,8 @@ func (s *State) tally(at session.Millis, model session.ModelRef, used Used) {
 		}
 	}
 	t.Used = t.Plus(used)
-	s.Tallies = append(tallies, t)
+	tallies = append(tallies, t)
+	s.Tallies = tallies
 }
 
 // payee names the model that a call counts for. A title of format 1 names none, and counts for the step's.

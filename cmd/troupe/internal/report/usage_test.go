@@ -18,7 +18,7 @@ func usageOf(model string) session.UsageReport {
 func TestInCSVTextStaysTextAndNumbersStayNumbers(t *testing.T) {
 	for name, want := range map[string]string{
 		"a/plain": "a/plain", "nan": "nan", "a,\"b\"\nc": "a,\"b\"\nc",
-		"=1+1": "'=1+1", "+1/x": "'+1/x", "-x": "'-x", "@x": "'@x", "\tx": "'\tx", "\rx": "'\rx", " =x": "' =x",
+		"=1+1": "'=1+1", "+1/x": "'+1/x", "-x": "'-x", "@x": "'@x", "\tx": "'\tx", "\rx": "'\rx", "\n=x": "'\n=x",
 		"007": "'007", "1e5": "'1e5", "'x": "''x",
 	} {
 		records, err := csv.NewReader(strings.NewReader(UsageCSV(usageOf(name)))).ReadAll()
