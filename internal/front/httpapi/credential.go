@@ -208,7 +208,7 @@ func (s *Server) labelCredential(ctx context.Context, in credentialChange) error
 }
 
 func (s *Server) removeCredential(ctx context.Context, in inCredential) error {
-	return s.removeSecret(ctx, inSecret{ID: in.ID})
+	return s.removeSecret(ctx, inSecret(in))
 }
 
 func (s *Server) activateCredential(ctx context.Context, in inCredential) error {

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
@@ -10,12 +11,13 @@ import (
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/model"
+	"github.com/troupe/troupe/internal/workspace"
 )
 
 func modelRoutes() []route {
 	return []route{
 		jsonRoute(locationUser, "GET /api/model", "model.list", "List the usable models, newest first", (*Server).listModels),
-		jsonRoute(locationUser, "GET /api/model/default", "model.default",
+		jsonRoute(inputOwner, "GET /api/model/default", "model.default",
 			"Get the model of the sessions that name none", (*Server).defaultModel),
 		jsonRoute(locationUser, "GET /api/provider", "provider.list", "List the usable providers", (*Server).listProviders),
 		jsonRoute(locationUser, "GET /api/provider/{providerID}", "provider.get", "Get a provider", (*Server).getProvider),
@@ -66,15 +68,30 @@ func providersOf(cfg *config.Config, p *profile.Profile) []config.ProviderInfo {
 }
 
 func (s *Server) defaultModel(ctx context.Context, in atLocation) (protocol.Located[*protocol.ModelInfo], error) {
-	return fromProfile(ctx, s, in, func(p *profile.Profile) *protocol.ModelInfo {
-		ref := s.configOf(ctx).DefaultOver(p.Model)
-		for _, m := range modelsOf(s.configOf(ctx), p) {
-			if m.Provider == ref.Provider && m.ID == ref.ID {
-				return new(modelInfoOf(m))
-			}
+	cfg := s.configOf(ctx)
+	if identity.From(ctx).Member() {
+		// OpenCode's auth commands begin here, and name a directory on the member's own machine. So
+		// one that is not theirs gets the default that holds without any, and nothing is read there.
+		err := s.mayUseLocation(ctx, in.named())
+		if errors.Is(err, session.ErrForbidden) {
+			return located(workspace.Location{Directory: in.named()}, findModel(cfg.Models(), cfg.Model())), nil
 		}
-		return nil
+		if err != nil {
+			return protocol.Located[*protocol.ModelInfo]{}, err
+		}
+	}
+	return fromProfile(ctx, s, in, func(p *profile.Profile) *protocol.ModelInfo {
+		return findModel(modelsOf(cfg, p), cfg.DefaultOver(p.Model))
 	})
+}
+
+func findModel(models []config.ModelInfo, ref session.ModelRef) *protocol.ModelInfo {
+	for _, m := range models {
+		if m.Provider == ref.Provider && m.ID == ref.ID {
+			return new(modelInfoOf(m))
+		}
+	}
+	return nil
 }
 
 func (s *Server) listProviders(ctx context.Context, in atLocation) (protocol.Located[[]protocol.Provider], error) {

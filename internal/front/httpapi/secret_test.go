@@ -24,6 +24,7 @@ func TestOpenCodesClientsManageKeysAndNeverGetOne(t *testing.T) {
 	r := newRig(t, "")
 	ada, bob := r.member("ada"), r.member("bob") // Neither has a directory, which keys do not need.
 	events := ada.subscribe("")
+	ada.call(200, "GET /api/model/default?location[directory]="+r.dir+"/on-her-laptop", "")
 	equal(t, "at first", ada.connections("mock"), "HOST_KEY")
 
 	ada.call(204, "POST /api/integration/mock/connect/key", `{"key":"`+ownKey+`","label":"work","answer":null}`)

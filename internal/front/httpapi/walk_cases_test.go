@@ -74,7 +74,7 @@ var walkCases = []walkCase{
 	{id: "command.list", access: forGranted},
 	{id: "skill.list", access: forGranted},
 	{id: "model.list", access: forGranted},
-	{id: "model.default", access: forGranted},
+	{id: "model.default", access: forUsers, query: "location[directory]={directory}", shows: "mock"},
 	{id: "provider.list", access: forGranted},
 	{id: "provider.get", access: forGranted},
 	{id: "integration.list", access: forUsers, shows: privateText},
