@@ -47,6 +47,6 @@ func (h *Host) RemoveApproval(ctx context.Context, id string) error {
 // on how many sessions are idle. A session whose owner does not answer in time is only counted.
 func (h *Host) Attention(ctx context.Context) (session.Attention, error) {
 	attention, err := h.parts.Family.Attention(ctx)
-	attention.Plugins = h.parts.Offer.Plugins.Failed(h.parts.Cluster.Membership.Address())
+	attention.Plugins = h.parts.Offer.Plugins.Failed(identity.From(ctx), h.parts.Cluster.Membership.Address())
 	return attention, err
 }

@@ -76,7 +76,7 @@ func TestEveryFormatOpensAndGoesOn(t *testing.T) {
 			paused := chat{w, "ses_paused"}
 			equal(t, paused.paused().Limit, session.StepLimit)
 			equal(t, paused.limit(session.Budget{Steps: 100}).wait().status().Info.Outcome, session.Succeeded)
-			stored, err := w.parts.Store.Values("p0").Get("key")
+			stored, err := w.parts.Store.Values("", "p0").Get("key")
 			must(t, err)
 			equal(t, string(stored), `"value"`)
 
@@ -231,7 +231,7 @@ func (w *world) fillFixtureWithLimits() {
 			e.Tool, e.Input = "effect", json.RawMessage(`{"name":"hooked"}`)
 		}
 	})))
-	must(t, w.parts.Store.Values("p0").Set("key", json.RawMessage(`"value"`)))
+	must(t, w.parts.Store.Values("", "p0").Set("key", json.RawMessage(`"value"`)))
 	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 1000}))
 	w.create(NewSession{ID: "ses_hooked", Title: "Hooked"}).turn("hooked").turn("fall back")
 	c := w.create(NewSession{ID: "ses_paused", Title: "Paused"}).limit(session.Budget{Steps: 3}).turn("parent")

@@ -319,7 +319,7 @@ func TestAPluginsStorageOutlastsACrash(t *testing.T) {
 		must(t, err)
 		equal(t, got, want)
 	}
-	theirs, err := w.parts.Store.Values("another").Scan("", "", 0)
+	theirs, err := w.parts.Store.Values("", "another").Scan("", "", 0)
 	must(t, err)
 	equal(t, theirs, nil)
 }
@@ -330,7 +330,7 @@ func TestAPluginsWriteGivesWayToAnotherNodes(t *testing.T) {
 	var raced atomic.Bool
 	w.faults.onAppend(func(_ *persistence.Commit, write func() error) error {
 		if !raced.Swap(true) {
-			must(t, w.parts.Store.Values("p0").Set("theirs", []byte("1")))
+			must(t, w.parts.Store.Values("", "p0").Set("theirs", []byte("1")))
 		}
 		return write()
 	})

@@ -1,7 +1,8 @@
 // Package plugin is what a plugin sees of a Troupe host. A program that embeds
 // the host passes its plugins in actors.Options.Plugins.
 //
-// The host sets a plugin up once for each directory that sessions work in. It
+// The host sets a plugin up once for each directory that sessions work in, and for each
+// user who works there. A setup sees only that user's sessions, events and storage. The host
 // guarantees that callbacks of one name run one after another in the order of
 // the plugins, that a panic in one is an error of that callback alone, and that
 // whatever a plugin has registered or started ends when it is unloaded.
@@ -32,7 +33,7 @@ type Plugin struct {
 	ID string
 	// Setup registers what the plugin offers, and has 30 seconds to return. ctx
 	// ends when the plugin is unloaded, or its setup fails. Setup runs for each
-	// directory, and again if the plugin is reloaded or restored, perhaps before
+	// directory and user, and again if the plugin is reloaded or restored, perhaps before
 	// the earlier clean-up has finished.
 	Setup func(ctx context.Context, h Host) error
 }
@@ -63,12 +64,12 @@ type Host interface {
 	// Prompt admits an input, and returns once that is on disk. It waits for the
 	// directory's plugins to load, so Setup must not wait for it.
 	Prompt(ctx context.Context, in Input) (session.Item, error)
-	// Events returns the events of the directory's sessions, from this call on,
+	// Events returns the events of the user's sessions in the directory, from this call on,
 	// until ctx ends or the plugin is unloaded. An error is the last value.
 	Events(ctx context.Context) iter.Seq2[session.Event, error]
 	// API reaches the host's own HTTP API, event streams included, with no network
-	// and no password. Only a URL's path and query count, and the location defaults
-	// to the plugin's. It fails in a program that embeds the host without a server.
+	// and no password, but with the rights of the user. Only a URL's path and query count, and the
+	// location defaults to the plugin's. It fails in a program that embeds the host without a server.
 	API() http.RoundTripper
 
 	// Start runs a program. It ends, with its descendants, when the plugin's
@@ -77,7 +78,7 @@ type Host interface {
 
 	// Log writes to the host's log.
 	Log() *slog.Logger
-	// Warn logs a message, and shows it to the directory's users.
+	// Warn logs a message, and shows it to the user.
 	Warn(message string)
 	// Fail reports that the plugin has died. It is unloaded, and is listed as
 	// failed with err until its source or its options change. If err wraps
@@ -85,13 +86,15 @@ type Host interface {
 	Fail(err error)
 }
 
-// Location is the directory that a plugin is set up for.
+// Location is the directory that a plugin is set up for, and the user whom it serves there.
 type Location struct {
 	Directory string `json:"directory"`
 	// Project is the id of the checkout that holds Directory.
 	Project string `json:"projectID"`
 	// Worktree is that checkout's root, or Directory if it is in none.
 	Worktree string `json:"worktree"`
+	// User is the user's id, as in [session.Setup]. It is empty for the holder of the host's password.
+	User string `json:"user,omitempty"`
 }
 
 // Input is a prompt for a session's inbox.
@@ -111,7 +114,7 @@ type Input struct {
 }
 
 // Storage holds a plugin's JSON values in the host's journal. All setups of one
-// plugin id share them. A write returns once it is on disk.
+// plugin id for one user share them. A write returns once it is on disk.
 type Storage interface {
 	// Get returns nil if there is no such key.
 	Get(key string) (json.RawMessage, error)
@@ -141,7 +144,7 @@ type Program struct {
 	// Stdin replaces /dev/null. If Stdout is set, Output gets only stderr.
 	// Close your copies once Start has returned.
 	Stdin, Stdout *os.File
-	// Shared keeps the program until the host closes, for other setups to use.
+	// Shared keeps the program for other setups to use, until the host closes or the user is removed.
 	Shared bool
 }
 

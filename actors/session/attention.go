@@ -18,6 +18,8 @@ type FailedPlugin struct {
 	// Plugin is its id or, if it has not loaded, its source.
 	Plugin    string `json:"plugin"`
 	Directory string `json:"directory"`
+	// User is the user whom it serves there.
+	User string `json:"user,omitempty"`
 	// Node is the address of its node in a cluster.
 	Node  string `json:"node,omitempty"`
 	Error string `json:"error"`

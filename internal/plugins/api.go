@@ -61,7 +61,14 @@ type apiClient struct{ owner *generation }
 
 func (c apiClient) RoundTrip(req *http.Request) (*http.Response, error) {
 	l := c.owner.location
-	ctx, cancel := context.WithCancel(context.WithValue(req.Context(), fromPlugin{}, l))
+	ctx, err := l.asUser(req.Context())
+	if err != nil {
+		if req.Body != nil {
+			req.Body.Close() // A RoundTripper must.
+		}
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, fromPlugin{}, l))
 	served := req.Clone(ctx)
 	c.prepareForHandler(served)
 	body, out := io.Pipe()

@@ -62,6 +62,33 @@ func (l *Location) release() bool {
 	return true
 }
 
+// shareOf returns how much of a limit one user may take. The built-in admin may take all.
+func shareOf(user string, limit int) int {
+	if user == "" {
+		return limit
+	}
+	return limit / 2
+}
+
+// makeRoom unloads an idle location if a user could not otherwise have one more. The caller holds the lock.
+func (m *Manager) makeRoom(user string) error {
+	own := 0
+	for scope := range m.locations {
+		if scope.User == user {
+			own++
+		}
+	}
+	atShare := own >= shareOf(user, maxLocations)
+	if !atShare && len(m.locations) < maxLocations {
+		return nil
+	}
+	evicted := m.evict(0, func(l *Location) bool { return !atShare || l.scope.User == user })
+	if evicted == nil {
+		return fmt.Errorf("%w: the plugins of %d directories are in use", session.ErrLimit, len(m.locations))
+	}
+	return nil
+}
+
 // evict unloads the location that has been idle longest, among those that eligible accepts.
 // It returns nil if none has been idle for longer than atLeast. The caller holds the lock.
 func (m *Manager) evict(atLeast time.Duration, eligible func(*Location) bool) *Location {
@@ -106,13 +133,9 @@ func (l *Location) reserve(n int) error {
 	}
 	deadline := time.Now().Add(roomTimeout)
 	for {
-		reserved := l.manager.tryReserve(l, n)
-		if reserved {
-			return nil
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("%w: other directories are using all %d plugin processes (limits.plugin_processes)",
-				session.ErrLimit, limit)
+		err := l.manager.tryReserve(l, n)
+		if err == nil || time.Now().After(deadline) {
+			return err
 		}
 		if !await.Sleep(l.ctx, roomPoll) {
 			return errClosed
@@ -121,27 +144,43 @@ func (l *Location) reserve(n int) error {
 }
 
 // tryReserve reserves n processes for l if there is room. Otherwise it starts to unload idle
-// locations to make room, and returns false.
-func (m *Manager) tryReserve(l *Location, n int) bool {
+// locations to make room, and says which limit is in the way.
+func (m *Manager) tryReserve(l *Location, n int) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	excess := n - m.options.MaxProcesses // how far the reservation would exceed the limit
-	leaving := 0                         // processes of locations that are being unloaded
-	for other, held := range m.reserved {
-		if other != l {
-			excess += held
+	limit := m.options.MaxProcesses
+	user := l.scope.User
+	// One directory always fits the share, or else the user could work nowhere.
+	if share := max(shareOf(user, limit), n); share < limit {
+		fits := m.freeProcesses(share-n, func(other *Location) bool { return other != l && other.scope.User == user })
+		if !fits {
+			return fmt.Errorf("%w: this user's other directories are using their share of %d plugin processes (limits.plugin_processes)",
+				session.ErrLimit, share)
 		}
-		if other.ctx.Err() != nil {
+	}
+	fits := m.freeProcesses(limit-n, func(other *Location) bool { return other != l })
+	if !fits {
+		return fmt.Errorf("%w: other directories are using all %d plugin processes (limits.plugin_processes)", session.ErrLimit, limit)
+	}
+	m.reserved[l] = n
+	return nil
+}
+
+// freeProcesses reports whether the locations that count hold at most limit processes. If they
+// hold more, it starts to unload the idle ones among them. The caller holds the lock.
+func (m *Manager) freeProcesses(limit int, counts func(*Location) bool) (fits bool) {
+	excess := -limit
+	leaving := 0 // processes of locations that are being unloaded
+	for l, held := range m.reserved {
+		if !counts(l) {
+			continue
+		}
+		excess += held
+		if l.ctx.Err() != nil {
 			leaving += held
 		}
 	}
-	if excess <= 0 {
-		m.reserved[l] = n
-		return true
-	}
-	holdsProcesses := func(other *Location) bool {
-		return other != l && other.ctx.Err() == nil && m.reserved[other] > 0
-	}
+	holdsProcesses := func(l *Location) bool { return counts(l) && l.ctx.Err() == nil && m.reserved[l] > 0 }
 	for leaving < excess {
 		evicted := m.evict(minIdle, holdsProcesses)
 		if evicted == nil {
@@ -149,5 +188,5 @@ func (m *Manager) tryReserve(l *Location, n int) bool {
 		}
 		leaving += m.reserved[evicted]
 	}
-	return false
+	return excess <= 0
 }

@@ -40,7 +40,7 @@ func isGuardHook(name string) bool {
 	return name == beforeHook || name == permissionHook || name == shellHook
 }
 
-// guardRecord is what the journal holds of a guard, for all directories and nodes.
+// guardRecord is what the journal holds of a guard, for all users, directories and nodes.
 type guardRecord struct {
 	// Code is the revision that had the hooks. Only another revision can remove a hook
 	// from the record, since one revision may register it in one directory and not another.
@@ -131,7 +131,7 @@ func (l *Location) syncGuards() {
 }
 
 func (l *Location) syncGuard(s *slot) error {
-	storage := l.manager.options.Host.Storage(guardsID)
+	storage := l.manager.options.Host.Storage("", guardsID)
 	identity := fmt.Appendf(nil, "%q %q %q", s.source.Type, s.source.Target, s.resolvedFrom)
 	key := fmt.Sprintf("%x", sha256.Sum256(identity))
 	var record guardRecord

@@ -25,9 +25,6 @@ const (
 	maxPrograms = 64
 )
 
-// maxProgramsInAll bounds the programs of all plugins in all directories.
-const maxProgramsInAll = 1024
-
 // maxRounds bounds how often in a row a reload may invalidate the catalog while it is being
 // built. All work in the directory waits for the build, so it must end.
 const maxRounds = 256
@@ -126,13 +123,21 @@ func (g *generation) Defer(cleanup func()) {
 
 func (g *generation) host() Host { return g.location.manager.options.Host }
 
-func (g *generation) Storage() plugin.Storage { return g.host().Storage(g.ID) }
+func (g *generation) Storage() plugin.Storage { return g.host().Storage(g.location.scope.User, g.ID) }
 
 func (g *generation) Session(ctx context.Context, id string) (session.Info, error) {
+	ctx, err := g.location.asUser(ctx)
+	if err != nil {
+		return session.Info{}, err
+	}
 	return g.host().Session(ctx, id)
 }
 
 func (g *generation) Prompt(ctx context.Context, in plugin.Input) (session.Item, error) {
+	ctx, err := g.location.asUser(ctx)
+	if err != nil {
+		return session.Item{}, err
+	}
 	return g.host().Prompt(ctx, in)
 }
 
@@ -146,7 +151,7 @@ func (g *generation) whileLoaded(ctx context.Context) (context.Context, context.
 
 func (g *generation) Events(ctx context.Context) iter.Seq2[session.Event, error] {
 	ctx, cancel := g.whileLoaded(ctx)
-	events := g.host().Events(ctx)
+	events := g.host().Events(ctx, g.location.scope.User)
 	return func(yield func(session.Event, error) bool) {
 		defer cancel()
 		for e, err := range events {

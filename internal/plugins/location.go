@@ -62,7 +62,7 @@ func newLocation(m *Manager, base *profile.Profile) *Location {
 	l := &Location{
 		manager:        m,
 		scope:          base.Scope(),
-		at:             plugin.Location{Directory: at.Directory, Project: at.Project, Worktree: at.Root},
+		at:             plugin.Location{Directory: at.Directory, Project: at.Project, Worktree: at.Root, User: base.User},
 		log:            m.options.Logger.With(zap.String("directory", at.Directory)),
 		rescan:         await.NewFlag(),
 		upkeep:         await.NewFlag(),

@@ -10,7 +10,9 @@
 //  4. [Location.Check] tells when a plugin that can stop tool calls has not seen one,
 //     even if that plugin has not loaded since the host started.
 //  5. No clean-up holds up a replacement for longer than [cleanupWait].
-//  6. At most [Options.MaxProcesses] scripts are set up at once.
+//  6. At most [Options.MaxProcesses] scripts are set up at once, and one user leaves room for others.
+//  7. Each user has their own setups, which get only that user's events and storage, and
+//     call the host with that user's rights.
 //
 // Callers must call [Manager.Close], and their listeners must not block.
 package plugins
@@ -32,6 +34,7 @@ import (
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/identity/users"
 	"github.com/troupe/troupe/internal/plugins/lore"
 	"github.com/troupe/troupe/internal/tool"
 	"github.com/troupe/troupe/internal/workspace"
@@ -47,9 +50,11 @@ var errClosed = fmt.Errorf("%w: the plugins are being unloaded", session.ErrUnav
 type Host interface {
 	Session(ctx context.Context, id string) (session.Info, error)
 	Prompt(ctx context.Context, in plugin.Input) (session.Item, error)
-	// Events returns the events of all sessions from this call on, until ctx ends.
-	Events(ctx context.Context) iter.Seq2[session.Event, error]
-	Storage(pluginID string) plugin.Storage
+	// Events returns the events of a user's sessions from this call on, until ctx ends.
+	Events(ctx context.Context, user string) iter.Seq2[session.Event, error]
+	Storage(user, pluginID string) plugin.Storage
+	// Rights is [users.Registry.Rights].
+	Rights(user string) (users.Rights, error)
 }
 
 // Options configure a manager.
@@ -81,7 +86,7 @@ type Manager struct {
 
 	listeners sync.Map // of *func(at identity.Scope, notification any)
 	restarts  atomic.Int64
-	programs  atomic.Int64 // that plugins have started and not stopped
+	programs  programs
 
 	mu        sync.RWMutex
 	locations map[identity.Scope]*Location
@@ -214,10 +219,9 @@ func (m *Manager) open(base *profile.Profile) (*Location, error) {
 	if existing != nil && existing.ctx.Err() == nil {
 		return existing, nil
 	}
-	if existing == nil && len(m.locations) >= maxLocations {
-		evicted := m.evict(0, func(*Location) bool { return true })
-		if evicted == nil {
-			return nil, fmt.Errorf("%w: the plugins of %d directories are in use", session.ErrLimit, maxLocations)
+	if existing == nil {
+		if err := m.makeRoom(scope.User); err != nil {
+			return nil, err
 		}
 	}
 	l := newLocation(m, base)

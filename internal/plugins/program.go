@@ -3,7 +3,7 @@ package plugins
 import (
 	"cmp"
 	"fmt"
-	"sync/atomic"
+	"sync"
 
 	"github.com/google/uuid"
 
@@ -11,6 +11,9 @@ import (
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/plugin"
 )
+
+// maxProgramsInAll bounds the programs of all plugins in all directories.
+const maxProgramsInAll = 1024
 
 // Start implements [plugin.Host].
 func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
@@ -40,7 +43,7 @@ func (g *generation) Start(p plugin.Program) (plugin.Process, error) {
 // admit fails. A program that is not shared is stopped when the plugin is unloaded.
 func (g *generation) admit(p *program, shared bool) error {
 	l := g.location
-	running := l.manager.programs.Add(1)
+	full := l.manager.programs.add(p)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
@@ -48,9 +51,8 @@ func (g *generation) admit(p *program, shared bool) error {
 		return errUnloaded
 	case len(g.programs) >= maxPrograms:
 		return fmt.Errorf("%w: the plugin has started %d programs and not stopped them", session.ErrLimit, maxPrograms)
-	case running > maxProgramsInAll:
-		return fmt.Errorf("%w: the host's plugins have started %d programs and not stopped them",
-			session.ErrLimit, maxProgramsInAll)
+	case full != nil:
+		return full
 	}
 	if !shared {
 		g.programs[p] = true
@@ -61,18 +63,60 @@ func (g *generation) admit(p *program, shared bool) error {
 // A program is a process tree that a plugin has started.
 type program struct {
 	exec.Process
-	owner   *generation
-	tree    exec.Tree
-	stopped atomic.Bool
+	owner *generation
+	tree  exec.Tree
 }
 
 func (p *program) Stop() {
 	p.tree.Stop()
-	wasStopped := p.stopped.Swap(true)
-	if !wasStopped {
-		p.owner.location.manager.programs.Add(-1)
-	}
+	p.owner.location.manager.programs.remove(p)
 	p.owner.location.mu.Lock()
 	defer p.owner.location.mu.Unlock()
 	delete(p.owner.programs, p)
+}
+
+// programs are those that plugins have started and not stopped.
+type programs struct {
+	mu sync.Mutex
+	// users has the user of each.
+	users map[*program]string
+}
+
+// add counts p until it is removed. It fails if that makes too many.
+func (all *programs) add(p *program) error {
+	user := p.owner.location.scope.User
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.users == nil {
+		all.users = map[*program]string{}
+	}
+	all.users[p] = user
+	if len(all.users) > maxProgramsInAll {
+		return fmt.Errorf("%w: the host's plugins have started %d programs and not stopped them", session.ErrLimit, maxProgramsInAll)
+	}
+	if share := shareOf(user, maxProgramsInAll); len(all.ofLocked(user)) > share {
+		return fmt.Errorf("%w: one user's plugins have started %d programs and not stopped them", session.ErrLimit, share)
+	}
+	return nil
+}
+
+func (all *programs) remove(p *program) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.users, p)
+}
+
+func (all *programs) of(user string) []*program {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	return all.ofLocked(user)
+}
+
+func (all *programs) ofLocked(user string) (own []*program) {
+	for p, owner := range all.users {
+		if owner == user {
+			own = append(own, p)
+		}
+	}
+	return own
 }

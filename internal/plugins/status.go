@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 // Status describes a plugin. It is active if it has no Failure.
@@ -57,7 +58,7 @@ type Health struct {
 func (m *Manager) Health() Health {
 	m.mu.RLock()
 	locations := slices.SortedFunc(maps.Values(m.locations), func(a, b *Location) int {
-		return cmp.Compare(a.at.Directory, b.at.Directory)
+		return cmp.Or(cmp.Compare(a.at.Directory, b.at.Directory), cmp.Compare(a.at.User, b.at.User))
 	})
 	m.mu.RUnlock()
 	h := Health{Restarts: int(m.restarts.Load())}
@@ -70,10 +71,14 @@ func (m *Manager) Health() Health {
 // maxListedFailures bounds what one node adds to the list of what needs a person.
 const maxListedFailures = 25
 
-// Failed returns up to maxListedFailures failed plugins, guards first, each labelled with node.
-func (m *Manager) Failed(node string) []session.FailedPlugin {
+// Failed returns up to maxListedFailures of the failed plugins that a caller sees, guards first,
+// each labelled with node.
+func (m *Manager) Failed(caller identity.Caller, node string) []session.FailedPlugin {
 	var guards, others []session.FailedPlugin
 	for _, failed := range m.Health().Failed {
+		if !caller.Sees(failed.User) {
+			continue
+		}
 		failed.Node = node
 		if failed.Guard {
 			guards = append(guards, failed)
@@ -96,6 +101,7 @@ func (l *Location) addHealth(h *Health) {
 			h.Failed = append(h.Failed, session.FailedPlugin{
 				Plugin:     s.name(),
 				Directory:  l.at.Directory,
+				User:       l.scope.User,
 				Error:      f.Message,
 				Guard:      s.missesGuard(beforeHook) || s.missesGuard(permissionHook) || s.missesGuard(shellHook),
 				Restarting: s.crash != nil || s.crashedLoading(),

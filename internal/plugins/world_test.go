@@ -77,7 +77,7 @@ type journal struct {
 	values map[string]json.RawMessage
 }
 
-func (j *journal) Storage(string) plugin.Storage { return j }
+func (j *journal) Storage(_, _ string) plugin.Storage { return j }
 
 func (j *journal) Get(key string) (json.RawMessage, error) {
 	j.mu.Lock()

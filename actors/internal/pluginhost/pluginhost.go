@@ -1,5 +1,5 @@
 // Package pluginhost is the host as its plugins reach it. A plugin's prompt takes the same
-// way as a client's, and each plugin has a storage of its own.
+// way as a client's, and each plugin has a storage of its own for each user.
 package pluginhost
 
 import (
@@ -12,6 +12,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity/users"
 	"github.com/troupe/troupe/plugin"
 )
 
@@ -26,9 +27,10 @@ type Host struct {
 	Sessions Sessions
 	Hub      *feed.Hub
 	Store    *store.Store
+	Users    *users.Registry
 	Closing  <-chan struct{}
 
-	storage sync.Map // by plugin id
+	storage sync.Map // of *storage, by storageKey
 }
 
 // Session describes a session.
@@ -55,9 +57,9 @@ func (p *Host) Prompt(ctx context.Context, in plugin.Input) (session.Item, error
 	return p.Sessions.Prompt(ctx, in.SessionID, prompt)
 }
 
-// Events follows all sessions, with their blobs read.
-func (p *Host) Events(ctx context.Context) iter.Seq2[session.Event, error] {
-	s := p.Hub.Subscribe(p.Closing, feed.AllSessions, nil)
+// Events follows a user's sessions, with their blobs read.
+func (p *Host) Events(ctx context.Context, user string) iter.Seq2[session.Event, error] {
+	s := p.Hub.SubscribeToUser(p.Closing, user)
 	context.AfterFunc(ctx, s.Close)
 	return func(yield func(session.Event, error) bool) {
 		for {
@@ -79,8 +81,5 @@ func (p *Host) Events(ctx context.Context) iter.Seq2[session.Event, error] {
 	}
 }
 
-// Storage returns the values of the plugin id.
-func (p *Host) Storage(id string) plugin.Storage {
-	values, _ := p.storage.LoadOrStore(id, p.Store.Values(id))
-	return values.(plugin.Storage)
-}
+// Rights returns what a user may do now.
+func (p *Host) Rights(user string) (users.Rights, error) { return p.Users.Rights(user) }

@@ -56,7 +56,7 @@ func wantValue(t *testing.T, v *Values, key string, want []byte) {
 
 func TestRewrittenStateDoesNotGrow(t *testing.T) {
 	j := journalInMemory(t)
-	values, approvals, days := New(j).Values("p"), NewApprovals(j), New(j).DayBudget()
+	values, approvals, days := New(j).Values("", "p"), NewApprovals(j), New(j).DayBudget()
 	kept := session.Approval{ID: "kept", Resource: "git *"}
 	succeed(t, errors.Join(values.Set("kept", []byte("1")), approvals.Add([]session.Approval{kept})))
 	const rounds = 2200
@@ -76,8 +76,8 @@ func TestRewrittenStateDoesNotGrow(t *testing.T) {
 	if size := storedBytes(t, j); size > 3*(compactSlackBytes+1<<10) {
 		t.Errorf("%d bytes are stored", size)
 	}
-	wantValue(t, New(j).Values("p"), "kept", []byte("1"))
-	wantValue(t, New(j).Values("p"), "key", fmt.Append(nil, rounds-1))
+	wantValue(t, New(j).Values("", "p"), "kept", []byte("1"))
+	wantValue(t, New(j).Values("", "p"), "key", fmt.Append(nil, rounds-1))
 	if saved, err := NewApprovals(j).List("", ""); err != nil || len(saved) != 1 || saved[0] != kept {
 		t.Errorf("the approvals are %v: %v", saved, err)
 	}
@@ -113,9 +113,9 @@ func (j *crashingJournal) Erase(stream string, epoch uint64) error {
 func TestACompactionCanStopAtAnyWrite(t *testing.T) {
 	for writes := range 18 {
 		j := journalInMemory(t)
-		early := New(j).Values("p")
+		early := New(j).Values("", "p")
 		wantValue(t, early, "0", nil)
-		want, doomed := map[string][]byte{}, New(&crashingJournal{j, writes}).Values("p")
+		want, doomed := map[string][]byte{}, New(&crashingJournal{j, writes}).Values("", "p")
 		for i := 0; doomed.Set(fmt.Sprint(i%4), bulky(i)) == nil; i++ {
 			want[fmt.Sprint(i%4)] = bulky(i)
 		}
@@ -125,7 +125,7 @@ func TestACompactionCanStopAtAnyWrite(t *testing.T) {
 			succeed(t, err)
 			return true
 		}))
-		for _, v := range []*Values{early, New(port.SingleJournal(backup)).Values("p")} {
+		for _, v := range []*Values{early, New(port.SingleJournal(backup)).Values("", "p")} {
 			for range 2 { // before and after the write that finishes the compaction
 				for key, value := range want {
 					wantValue(t, v, key, value)
@@ -142,17 +142,17 @@ func TestNodesCompactSideBySide(t *testing.T) {
 	var wg sync.WaitGroup
 	for node := range 3 {
 		wg.Go(func() {
-			v, key := New(j).Values("p"), fmt.Sprint(node)
+			v, key := New(j).Values("", "p"), fmt.Sprint(node)
 			for i := range 12 {
 				if err := v.Set(key, bulky(i)); err != nil {
 					t.Error(err)
 				}
-				wantValue(t, New(j).Values("p"), key, bulky(i))
+				wantValue(t, New(j).Values("", "p"), key, bulky(i))
 			}
 		})
 	}
 	wg.Wait()
 	for node := range 3 {
-		wantValue(t, New(j).Values("p"), fmt.Sprint(node), bulky(11))
+		wantValue(t, New(j).Values("", "p"), fmt.Sprint(node), bulky(11))
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/troupe/troupe/plugin"
 )
 
-// The limits on a plugin's storage.
+// The limits on a plugin's storage for one user.
 const (
 	maxKeyBytes    = 1 << 10
 	maxValueBytes  = 256 << 10
@@ -38,10 +38,48 @@ type valueRecord struct {
 	Value json.RawMessage `json:"value,omitempty"`
 }
 
-// Values returns the storage of a plugin. Keep it: it caches what it has read.
-func (s *Store) Values(pluginID string) *Values {
+// valuesOf begins the names of the streams that plugins have for a user. For the built-in admin it
+// begins those of all users.
+func valuesOf(user string) string {
+	if user == "" {
+		return valuesPrefix
+	}
+	return fmt.Sprintf("%s%x_", valuesPrefix, user)
+}
+
+// EraseValues deletes what all plugins have stored for a user other than the built-in admin.
+// It can be repeated.
+func (s *Store) EraseValues(user string) error {
+	if user == "" {
+		return fmt.Errorf("%w: the built-in admin cannot be erased", session.ErrInvalid)
+	}
+	prefix := valuesOf(user)
+	var streams []string
+	err := s.journal.Streams(func(stream string, erased bool) bool {
+		if !erased && strings.HasPrefix(stream, prefix) {
+			streams = append(streams, stream)
+		}
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	for _, stream := range streams {
+		head, err := s.journal.Head(stream)
+		if err != nil {
+			return err
+		}
+		if err := s.journal.Erase(stream, head.Epoch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Values returns the storage that a plugin has for a user. Keep it: it caches what it has read.
+func (s *Store) Values(user, pluginID string) *Values {
 	v := &Values{}
-	v.log = rolling{journal: s.journal, name: fmt.Sprintf("%s%x", valuesPrefix, pluginID), state: v}
+	v.log = rolling{journal: s.journal, name: fmt.Sprintf("%s%x", valuesOf(user), pluginID), state: v}
 	return v
 }
 

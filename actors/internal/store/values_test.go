@@ -11,7 +11,7 @@ import (
 
 func TestValuesAreBounded(t *testing.T) {
 	journal := journalInMemory(t)
-	v := New(journal).Values("p")
+	v := New(journal).Values("", "p")
 	if _, err := v.Get("k"); err != nil {
 		t.Fatal(err)
 	}

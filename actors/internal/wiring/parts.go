@@ -18,6 +18,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/node"
 	"github.com/troupe/troupe/actors/internal/op"
 	"github.com/troupe/troupe/actors/internal/overlap"
+	"github.com/troupe/troupe/actors/internal/pluginhost"
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/reclaim"
 	"github.com/troupe/troupe/actors/internal/schedule"
@@ -115,6 +116,7 @@ type Parts struct {
 
 	// Upkeep. Raising sweepNow starts a sweep early.
 	readiness   *upkeep.Readiness
+	pluginHost  *pluginhost.Host
 	releaser    *upkeep.Releaser
 	Reclaim     *reclaim.Collector
 	Retention   upkeep.Retention

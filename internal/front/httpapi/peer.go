@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
@@ -35,8 +36,8 @@ type peerMessage struct {
 	ReloadSecrets *string `json:",omitempty"`
 	// HeldKeys asks for the ids of the keys that the receiver can unseal with.
 	HeldKeys bool `json:",omitempty"`
-	// FailedPlugins asks for the failed plugins of all directories.
-	FailedPlugins bool `json:",omitempty"`
+	// FailedPlugins asks for the failed plugins that this caller sees.
+	FailedPlugins *identity.Caller `json:",omitempty"`
 }
 
 // servePeer is the server's [port.PeerHandler].
@@ -58,8 +59,8 @@ func (s *Server) servePeer(ctx context.Context, request []byte, reply port.Reply
 		return writeToPeer(reply, s.reloadSecrets(*m.ReloadSecrets))
 	case m.HeldKeys:
 		return writeToPeer(reply, s.heldKeys())
-	case m.FailedPlugins:
-		return writeToPeer(reply, s.offer.Plugins.Failed(s.node.Membership.Address()))
+	case m.FailedPlugins != nil:
+		return writeToPeer(reply, s.offer.Plugins.Failed(*m.FailedPlugins, s.node.Membership.Address()))
 	}
 	s.publishLiveEvents(m.News)
 	return writeToPeer(reply, none{})
@@ -145,7 +146,7 @@ func (s *Server) withPeersFailures(ctx context.Context, directory string, list [
 func (s *Server) peersFailedPlugins(ctx context.Context) (failed []session.FailedPlugin) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	for _, answer := range askPeers[[]session.FailedPlugin](ctx, s, peerMessage{FailedPlugins: true}) {
+	for _, answer := range askPeers[[]session.FailedPlugin](ctx, s, peerMessage{FailedPlugins: new(identity.From(ctx))}) {
 		failed = append(failed, answer.value...)
 	}
 	return failed

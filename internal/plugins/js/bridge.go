@@ -53,13 +53,17 @@ func setUp(ctx context.Context, c *child, h plugin.Host) error {
 		}
 	})
 	l := h.Location()
+	location := object{
+		"directory": l.Directory,
+		"project":   object{"id": l.Project, "directory": l.Worktree, "canonical": l.Worktree},
+	}
+	if l.User != "" {
+		location["user"] = l.User
+	}
 	err := c.call(ctx, "setup", object{
-		"app": object{"name": "troupe", "version": apiVersion, "channel": "latest"},
-		"location": object{
-			"directory": l.Directory,
-			"project":   object{"id": l.Project, "directory": l.Worktree, "canonical": l.Worktree},
-		},
-		"options": h.Options(),
+		"app":      object{"name": "troupe", "version": apiVersion, "channel": "latest"},
+		"location": location,
+		"options":  h.Options(),
 	}, nil)
 	if errors.Is(err, plugin.ErrInDoubt) {
 		c.end(context.Cause(ctx))

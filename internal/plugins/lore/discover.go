@@ -1,7 +1,6 @@
 package lore
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,8 +40,9 @@ func (g *gateway) running() bool {
 	}
 }
 
-// A finder finds the one gateway of a host.
+// A finder finds the one gateway of a user.
 type finder struct {
+	user      string
 	getenv    func(string) string
 	ports     []int
 	transport http.RoundTripper
@@ -89,6 +89,9 @@ func (f *finder) find(ctx context.Context, h plugin.Host, command []string) (*ga
 			return f.found, nil
 		}
 		command = f.found.command // This directory may have none of its own.
+	}
+	if len(command) == 0 && f.user != "" {
+		return nil, fmt.Errorf(`%w; give the plugin's option "command"`, f.searchErr)
 	}
 	if len(command) == 0 {
 		return nil, fmt.Errorf(`%w; start one, or give the plugin's option "command"`, f.searchErr)
@@ -151,10 +154,7 @@ func (f *finder) portFromFile() []int {
 	return nil
 }
 
-func (f *finder) dataFolder() string {
-	defaultHome := filepath.Join("/", f.getenv("HOME"), ".local", "share")
-	return filepath.Join(cmp.Or(f.getenv("XDG_DATA_HOME"), defaultHome), "lore")
-}
+func (f *finder) dataFolder() string { return filepath.Join(f.dataHome(), "lore") }
 
 func (f *finder) healthy(ctx context.Context, base *url.URL) bool {
 	ctx, cancel := context.WithTimeout(ctx, f.timeouts.probe)

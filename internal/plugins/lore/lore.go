@@ -3,7 +3,8 @@
 //
 // It guarantees that a directory either sends all its model requests through a
 // gateway, with Lore's headers and settings, or has none of these and is told
-// why. It knows the host only through package plugin, and prints nothing.
+// why. No two users share a gateway, since that would mix their memories. It knows the
+// host only through package plugin, and prints nothing.
 //
 // Callers must call [New] once for each host, and set the plugin up only where a
 // user has asked for it, because the gateway gets the providers' keys.
@@ -45,12 +46,14 @@ var defaultTimeouts = timeouts{probe: 1500 * time.Millisecond, start: 20 * time.
 // defaultPorts are the ports on which a gateway usually listens.
 var defaultPorts = []int{3207, 5673}
 
-// New returns the plugin. All its setups share one gateway.
+// New returns the plugin. All its setups for one user share one gateway.
 func New() plugin.Plugin { return newLore(os.Getenv, defaultTimeouts, defaultPorts).plugin() }
 
 type lore struct {
-	getenv     func(string) string
+	getenv func(string) string
+	// finder is for the holder of the host's password, and finders has one for each other user.
 	finder     *finder
+	finders    sync.Map
 	gitTimeout time.Duration
 	projects   cache[checkout, project]
 	parents    cache[string, *parentLookup]
@@ -81,7 +84,8 @@ func (l *lore) setUp(ctx context.Context, h plugin.Host) error {
 	if err := decoder.Decode(&options); err != nil {
 		return fmt.Errorf(`the only option is "command", a list of a program and its arguments: %w`, err)
 	}
-	if _, err := l.finder.find(ctx, h, options.Command); err != nil {
+	finder := l.finderFor(h.Location().User)
+	if _, err := finder.find(ctx, h, options.Command); err != nil {
 		return warnNoGateway(ctx, h, err)
 	}
 	h.Register(plugin.On(func(_ context.Context, e *plugin.Settings) error {
@@ -99,7 +103,7 @@ func (l *lore) setUp(ctx context.Context, h plugin.Host) error {
 			warnOfBypass()
 			return nil
 		}
-		g, err := l.finder.find(ctx, h, options.Command)
+		g, err := finder.find(ctx, h, options.Command)
 		if err != nil {
 			err = warnNoGateway(ctx, h, err)
 			if ctx.Err() == nil {

@@ -37,6 +37,9 @@ func TestMain(m *testing.M) {
 	}
 	port := os.Getenv("LORE_LISTEN_PORT")
 	fmt.Fprintln(os.Stderr, "asked for port", port)
+	if database := os.Getenv("LORE_DB_PATH"); database != "" {
+		_ = os.WriteFile(database, []byte(os.Getenv("XDG_DATA_HOME")+" "+os.Getenv("LORE_HOSTED_MODE")), 0o600)
+	}
 	if port == os.Args[2] {
 		os.Exit(3)
 	}

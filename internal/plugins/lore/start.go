@@ -66,7 +66,7 @@ func (f *finder) startOn(
 		Dir:    f.dataFolder(),
 		Output: logFile{file},
 		Shared: true,
-		Env:    []string{"LORE_LISTEN_HOST=127.0.0.1", "LORE_LISTEN_PORT=" + strconv.Itoa(port)},
+		Env:    append(f.userEnviron(), "LORE_LISTEN_HOST=127.0.0.1", "LORE_LISTEN_PORT="+strconv.Itoa(port)),
 	})
 	if err != nil {
 		file.Close()
