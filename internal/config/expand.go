@@ -21,9 +21,11 @@ var (
 
 // An expansion is a string with its references replaced.
 type expansion struct {
-	text  string
-	vars  []string // the variables whose values are in text
-	unset string   // a variable that was empty or not set
+	text string
+	vars []string // the variables whose values are in text
+	// values are what the references stood for.
+	values []string
+	unset  string // a variable that was empty or not set
 	// withheld is a reference that was not replaced, because the workspace is untrusted.
 	withheld string
 }
@@ -67,6 +69,7 @@ func (r *reader) expand(n *node) expansion {
 				v.unset = name
 			}
 		}
+		v.values = append(v.values, text)
 		r.expanded += len(text)
 		if r.expanded > maxExpandedBytes {
 			r.fail(n, "references add more than the limit of %s", formatSize(maxExpandedBytes))

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"net/textproto"
 	"net/url"
 	"regexp"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
 
@@ -98,7 +100,28 @@ func (r *reader) serverText(n *node, s *mcp.Config) string {
 		s.Disabled = true
 		return n.literal
 	}
+	r.noteServerSecrets(s, v.values...)
 	return v.text
+}
+
+// noteServerSecrets keeps values from members. Any that comes from a reference may be a secret.
+func (r *reader) noteServerSecrets(s *mcp.Config, values ...string) {
+	for _, value := range values {
+		if !r.literal && value != "" && value != r.getenv("HOME") {
+			s.Secrets = append(s.Secrets, value)
+		}
+	}
+}
+
+// noteSettingSecrets notes the secrets of a server's variable or header, whose value has been read.
+func (r *reader) noteSettingSecrets(s *mcp.Config, n *node, value string) {
+	if !secret.IsCredential(n.key) && value == n.literal {
+		return
+	}
+	r.noteServerSecrets(s, value)
+	if _, credential, found := strings.Cut(value, " "); found { // What follows "Bearer".
+		r.noteServerSecrets(s, credential)
+	}
 }
 
 func (r *reader) remoteServer(n *node, s *mcp.Config) {
@@ -111,6 +134,7 @@ func (r *reader) remoteServer(n *node, s *mcp.Config) {
 	s.Headers = map[string]string{}
 	for _, header := range r.members(n.get("headers")) {
 		r.header(header, s.Headers)
+		r.noteSettingSecrets(s, header, s.Headers[textproto.CanonicalMIMEHeaderKey(header.key)])
 	}
 	if oauth := n.byKey["oauth"]; oauth != nil && oauth.literal == "false" {
 		oauth.read = true
@@ -125,7 +149,11 @@ func (r *reader) localServer(n *node, s *mcp.Config) {
 		r.fail(n, `a local server needs a "command": a list of a program and its arguments`)
 	}
 	s.Dir = r.expandHome(n, r.serverText(n.get("cwd"), s))
-	s.Env = r.environment(n.get("environment"))
+	environment := n.get("environment")
+	s.Env = r.environment(environment)
+	for _, variable := range r.members(environment) {
+		r.noteSettingSecrets(s, variable, s.Env[variable.key])
+	}
 }
 
 // environment reads the variables that are added to a program's.

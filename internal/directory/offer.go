@@ -19,6 +19,7 @@ import (
 	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/tool/mcp"
@@ -58,15 +59,19 @@ type Change struct {
 }
 
 // New returns what cfg offers.
-func New(cfg *config.Config, sandboxes *confine.Resolver, servers mcp.Options) *Offer {
+func New(cfg *config.Config, sandboxes *confine.Resolver, executor exec.Executor, servers mcp.Options) *Offer {
 	o := &Offer{Config: cfg, Sandboxes: sandboxes, Profiles: profile.NewLoader(cfg, servers.Logger), log: servers.Logger}
-	o.executor = servers.Processes
+	o.executor = executor
 	o.Profiles.Sandboxes = func(user string) profile.Sandboxes { return sandboxes.For(user) }
-	servers.OnChange = func(directory, server string) {
-		o.announce(Change{identity.Scope{Directory: o.Show(directory)}, server})
+	servers.OnChange = func(at identity.Scope, server string) {
+		at.Directory = o.Show(at.Directory)
+		o.announce(Change{at, server})
 	}
 	cfg.OnChange(func() { o.announce(Change{}) })
-	servers.Sandbox = sandboxes.Program
+	servers.IsMember = func(user string) bool { return sandboxes.For(user).Member() != "" }
+	servers.Sandbox = func(p mcp.Program) (*policy.Policy, error) {
+		return sandboxes.For(p.User).Apart(p.Apart).Program(p.Directory, p.Dir, p.Argv)
+	}
 	o.MCP = mcp.NewPool(servers)
 	return o
 }

@@ -135,7 +135,7 @@ func (p Place) CheckAgent(ctx context.Context, id string) error {
 // MCPTools returns the tools of the MCP servers that a profile of this directory allows,
 // and a version that changes when the servers' tools do.
 func (p Place) MCPTools(ctx context.Context, offered *profile.Profile) (tools []mcp.Tool, version uint64) {
-	served, version := p.offer.MCP.Tools(ctx, offered.Location.Directory, offered.MCP)
+	served, version := p.offer.MCP.Tools(ctx, offered.Scope(), offered.MCP)
 	// A client may have added a server before a policy denied it.
 	denied := func(t mcp.Tool) bool { return offered.Policies.MCP(t.Server) != nil }
 	if slices.ContainsFunc(served, denied) {

@@ -84,7 +84,11 @@ func (p *Parts) buildOffer(tools toolbox.Set, own []plugin.Plugin) {
 	p.Snapshots.ExportsOnDisk = p.Config.Workspaces.Store == nil
 	p.Snapshots.Hidden = func() []string { return sandboxes.Host().Hidden }
 	p.Snapshots.CheckRoot = sandboxes.CheckRoot
-	p.Offer = directory.New(p.Config, sandboxes, mcp.Options{Processes: p.Processes, Grace: p.Config.Lifecycle.Grace, Logger: p.Log})
+	p.Offer = directory.New(p.Config, sandboxes, p.Processes, mcp.Options{
+		Processes: func(user string) exec.Executor { return p.Vault.Executor(user, p.Processes) },
+		Grace:     p.Config.Lifecycle.Grace,
+		Logger:    p.Log,
+	})
 	p.pluginHost = &pluginhost.Host{Sessions: p.options.Host, Hub: &p.Hub, Store: p.Store, Users: p.Users, Closing: p.UntilClose.Done()}
 	p.Offer.Plugins = plugins.NewManager(plugins.Options{
 		Plugins:      slices.Clone(own),

@@ -190,10 +190,12 @@ func (p *Parts) startUpkeep() {
 	}
 	loops := []func(context.Context){
 		sweeper.Run, p.Retention.Run, p.Gate.Run, p.releaser.Run, p.Outputs.Run, p.Offer.Refresh, p.Offer.Sandboxes.Run,
-		p.Users.Run, p.enforceGrants, p.Workspaces.Run,
+		p.Users.Run, p.enforceGrants, p.followRights, p.Workspaces.Run,
 		p.Schedules.Run, p.Tasks.Run, p.Reclaim.Run, p.Quotas.Run, p.followLimits, p.rereadUsage,
 	}
 	for _, run := range loops {
 		p.upkeepLoops.Go(func() { run(p.UntilClose) })
 	}
 }
+
+func (p *Parts) followRights(ctx context.Context) { p.Offer.FollowRights(ctx, p.Users) }

@@ -63,6 +63,8 @@ type Resolver struct {
 	member *Member
 	// strict holds an admin to the level Workspace too.
 	strict bool
+	// apart sets its programs apart from the directory's others.
+	apart string
 }
 
 // state is what the resolvers of all owners have in common.

@@ -42,6 +42,9 @@ func (r *Resolver) directoryGroup(directory string) string {
 	if r.owner != "" {
 		directory = r.owner + ":" + directory
 	}
+	if r.apart != "" {
+		directory += "\x00" + r.apart
+	}
 	sum := sha256.Sum256([]byte(directory))
 	return fmt.Sprintf("%s%x", directoryPrefix, sum[:12])
 }
@@ -207,4 +210,12 @@ func (r *Resolver) PrivateHomes() string {
 		return ""
 	}
 	return filepath.Join(realPath(r.options.DataDir), privateRoot, "*", "home")
+}
+
+// Apart returns a view whose programs share no box and no private folder with the directory's
+// others, but for those set apart under the same name. An empty name sets nothing apart.
+func (r *Resolver) Apart(name string) *Resolver {
+	view := *r
+	view.apart = name
+	return &view
 }

@@ -8,12 +8,17 @@ import (
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/front/protocol"
+	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
 
-// maxServerName bounds the name of an MCP server that a client adds.
-const maxServerName = 256
+const (
+	// maxServerName bounds the name of an MCP server that a client adds.
+	maxServerName = 256
+	// maxMembersServerBytes bounds the config of one that a member adds, which every node keeps in memory.
+	maxMembersServerBytes = 64 << 10
+)
 
 func mcpRoutes() []route {
 	return []route{
@@ -39,8 +44,7 @@ type mcpAddition struct {
 
 func (s *Server) listMCP(ctx context.Context, in atLocation) (protocol.Located[[]mcp.Status], error) {
 	return fromProfile(ctx, s, in, func(p *profile.Profile) []mcp.Status {
-		directory := p.Location.Directory
-		return orEmpty(s.withPeersFailures(ctx, directory, s.offer.MCP.Status(directory, p.MCP)))
+		return orEmpty(s.withPeersFailures(ctx, p.Scope(), s.offer.MCP.Status(p.Scope(), p.MCP)))
 	})
 }
 
@@ -48,27 +52,30 @@ func (s *Server) listResources(ctx context.Context, in atLocation) (protocol.Loc
 	ctx, cancel := s.whileOpen(ctx)
 	defer cancel()
 	return fromProfile(ctx, s, in, func(p *profile.Profile) mcp.Catalog {
-		c := s.offer.MCP.Resources(ctx, p.Location.Directory, p.MCP)
+		c := s.offer.MCP.Resources(ctx, p.Scope(), p.MCP)
 		return mcp.Catalog{Resources: orEmpty(c.Resources), Templates: orEmpty(c.Templates)}
 	})
 }
 
-// profileOnAnyNode returns a location's path on this node, and its profile. Every node must
+// profileOnAnyNode returns a location's scope on this node, and its profile. Every node must
 // keep a change for a managed workspace, which may come to it. Those that lack it go by the host's profile.
-func (s *Server) profileOnAnyNode(ctx context.Context, in atLocation) (string, *profile.Profile, error) {
+func (s *Server) profileOnAnyNode(ctx context.Context, in atLocation) (identity.Scope, *profile.Profile, error) {
 	p, at, err := s.profileAt(ctx, in)
 	at.release()
 	if errors.Is(err, port.ErrMoved) {
 		p, err = at.place.HostProfile()
 	}
-	return s.offer.Checkouts.Local(at.shown.Directory), p, err
+	return s.offer.At(at.place.User(), at.shown.Directory).Scope(), p, err
 }
 
 func (s *Server) addMCP(ctx context.Context, in mcpAddition) error {
 	if len(in.Server) > maxServerName {
 		return invalidAt(protocol.KindParams, "Expected a name of at most 256 bytes", `["server"]`)
 	}
-	directory, p, err := s.profileOnAnyNode(ctx, in.atLocation)
+	if identity.From(ctx).Member() && len(in.Body.Config) > maxMembersServerBytes {
+		return invalidAt(protocol.KindPayload, "Expected a config of at most 64 KiB", `["config"]`)
+	}
+	scope, p, err := s.profileOnAnyNode(ctx, in.atLocation)
 	if err != nil {
 		return err
 	}
@@ -82,18 +89,21 @@ func (s *Server) addMCP(ctx context.Context, in mcpAddition) error {
 	if err := p.Policies.MCP(in.Server); err != nil {
 		return invalid(protocol.KindPayload, fmt.Sprintf("the MCP server %q: %v", in.Server, err))
 	}
-	if err := s.offer.MCP.Add(directory, in.Server, server); err != nil {
+	if err := s.offer.MCP.Add(scope, in.Server, server); err != nil {
 		return invalid(protocol.KindPayload, err.Error())
 	}
 	return nil
 }
 
 func (s *Server) removeMCP(ctx context.Context, in inMCP) error {
-	directory, p, err := s.profileOnAnyNode(ctx, in.atLocation)
+	scope, p, err := s.profileOnAnyNode(ctx, in.atLocation)
 	if err != nil {
 		return err
 	}
-	removed := s.offer.MCP.Remove(directory, in.Server, p.MCP)
+	removed, err := s.offer.MCP.Remove(scope, in.Server, p.MCP)
+	if err != nil {
+		return invalid(protocol.KindPayload, err.Error())
+	}
 	if removed {
 		return nil
 	}

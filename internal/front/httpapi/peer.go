@@ -26,8 +26,8 @@ type peerMessage struct {
 	Request *forwardedRequest `json:",omitempty"`
 	// News holds live events for the receiver's subscribers.
 	News []liveEvent `json:",omitempty"`
-	// FailedMCP asks for the failed MCP servers of this directory.
-	FailedMCP string `json:",omitempty"`
+	// FailedMCP asks for the failed MCP servers of this scope.
+	FailedMCP *identity.Scope `json:",omitempty"`
 	// MCPOverrides asks for the MCP servers that clients have added or removed.
 	MCPOverrides bool `json:",omitempty"`
 	// SyncUsers is answered once the receiver has every change to the users.
@@ -49,8 +49,8 @@ func (s *Server) servePeer(ctx context.Context, request []byte, reply port.Reply
 	switch {
 	case m.Request != nil:
 		return s.serveForwarded(ctx, m.Request, reply)
-	case m.FailedMCP != "":
-		return writeToPeer(reply, s.offer.MCP.Failures(s.offer.Checkouts.Local(m.FailedMCP)))
+	case m.FailedMCP != nil:
+		return writeToPeer(reply, s.offer.MCP.Failures(s.localScope(*m.FailedMCP)))
 	case m.MCPOverrides:
 		return writeToPeer(reply, s.offer.MCP.Overrides())
 	case m.SyncUsers:
@@ -64,6 +64,11 @@ func (s *Server) servePeer(ctx context.Context, request []byte, reply port.Reply
 	}
 	s.publishLiveEvents(m.News)
 	return writeToPeer(reply, none{})
+}
+
+// localScope returns another node's scope with this node's path.
+func (s *Server) localScope(at identity.Scope) identity.Scope {
+	return s.offer.At(at.User, at.Directory).Scope()
 }
 
 // writeToPeer writes v as JSON, with no newline after it.
@@ -125,13 +130,13 @@ func askPeers[T any](ctx context.Context, s *Server, m peerMessage) []peerAnswer
 
 // withPeersFailures shows an MCP server as failed if it has failed on any node, since
 // the sessions there lack its tools.
-func (s *Server) withPeersFailures(ctx context.Context, directory string, list []mcp.Status) []mcp.Status {
+func (s *Server) withPeersFailures(ctx context.Context, at identity.Scope, list []mcp.Status) []mcp.Status {
 	if len(list) == 0 {
 		return list
 	}
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	for _, answer := range askPeers[map[string]mcp.State](ctx, s, peerMessage{FailedMCP: directory}) {
+	for _, answer := range askPeers[map[string]mcp.State](ctx, s, peerMessage{FailedMCP: &at}) {
 		for i, status := range list {
 			if failure, failed := answer.value[status.Name]; failed && status.State.Error == "" {
 				failure.Error = fmt.Sprintf("on the node %s: %s", answer.address, failure.Error)
@@ -158,12 +163,13 @@ func (s *Server) adoptMCPOverrides() (complete bool) {
 	ctx, cancel := context.WithTimeout(s.lifetime, peerTimeout)
 	defer cancel()
 	complete = true
-	for _, answer := range askPeers[map[string]mcp.Overrides](ctx, s, peerMessage{MCPOverrides: true}) {
+	for _, answer := range askPeers[[]mcp.Overrides](ctx, s, peerMessage{MCPOverrides: true}) {
 		if answer.err != nil {
 			complete = false
 		}
-		for directory, overrides := range answer.value {
-			s.offer.MCP.Adopt(s.offer.Checkouts.Local(directory), overrides)
+		for _, overrides := range answer.value {
+			overrides.Scope = s.localScope(overrides.Scope)
+			s.offer.MCP.Adopt(overrides)
 		}
 	}
 	return complete

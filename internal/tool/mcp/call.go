@@ -51,7 +51,7 @@ func (s *server) send(ctx context.Context, params *sdk.CallToolParams) (session.
 	defer cancel()
 	answer, err := conn.session.CallTool(ctx, params) // When ctx ends, the SDK tells the server.
 	if err == nil {
-		return resultOf(answer), nil
+		return s.withoutSecrets(conn.trust, resultOf(answer)), nil
 	}
 	if rejected, ok := errors.AsType[*rejection](err); ok {
 		return s.rejected(ctx, conn, rejected)

@@ -76,7 +76,7 @@ func TestCallLimitAndRemovalInFlight(t *testing.T) {
 		if _, err := f.call("s_echo", ""); err == nil || errors.Is(err, ErrInDoubt) {
 			f.Errorf("past the limit: %v", err)
 		}
-		f.pool.Remove(f.dir, "s", f.servers)
+		f.remove("s")
 		if err := <-done; !errors.Is(err, ErrInDoubt) {
 			f.Errorf("in flight: %v", err)
 		}

@@ -37,6 +37,8 @@ type Config struct {
 
 	// NoOwnFiles keeps a sandbox from opening the files that Command names.
 	NoOwnFiles bool
+	// Secrets are the parts of the above that members must not learn.
+	Secrets []string `json:"-"`
 }
 
 func (c Config) withDefaults() Config {
@@ -65,17 +67,21 @@ func (c Config) describe(err error) string {
 	if u, err := url.Parse(c.URL); err == nil && u.Host != "" {
 		text = strings.ReplaceAll(text, u.Host+u.RequestURI(), u.Host)
 	}
-	values := slices.Collect(maps.Values(c.Env))
+	values := slices.AppendSeq(slices.Clone(c.Secrets), maps.Values(c.Env))
 	for _, value := range c.Headers {
 		_, credential, _ := strings.Cut(value, " ") // What follows "Bearer".
 		values = append(values, value, credential)
 	}
-	for _, value := range values {
+	return clip(redact(text, values), maxError)
+}
+
+func redact(text string, secrets []string) string {
+	for _, value := range secrets {
 		if len(value) >= minSecret {
 			text = strings.ReplaceAll(text, value, "[redacted]")
 		}
 	}
-	return clip(text, maxError)
+	return text
 }
 
 // clip returns at most limit bytes of text, as valid UTF-8.

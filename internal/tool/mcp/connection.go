@@ -70,6 +70,8 @@ type connection struct {
 	resourcesChanged await.Flag
 
 	rate rateLimit
+	// trust is as it was when the connection began.
+	trust trust
 }
 
 // connect starts the server and shakes hands, within the startup timeout.
@@ -87,6 +89,7 @@ func (s *server) connect(ctx context.Context) (*connection, error) {
 // dial makes one attempt to connect, with this version of the protocol or, if it is empty, the newest.
 func (s *server) dial(ctx context.Context, deadline time.Time, version string) (_ *connection, err error) {
 	conn := &connection{
+		trust:            s.begin(),
 		rate:             rateLimit{allowed: s.pool.limits.messages},
 		disconnected:     make(chan struct{}),
 		toolsStale:       await.NewFlag(),
@@ -95,9 +98,9 @@ func (s *server) dial(ctx context.Context, deadline time.Time, version string) (
 	conn.ctx, conn.cancel = context.WithCancelCause(ctx)
 	conn.current, conn.expire = context.WithCancelCause(conn.ctx)
 	if len(s.config.Command) > 0 {
-		conn.transport, err = startLocal(conn, s.pool.options, s.group.directory, s.config)
+		conn.transport, err = s.startLocal(conn)
 	} else {
-		conn.transport, err = newRemote(conn, s.pool.options.Grace, s.config)
+		conn.transport, err = s.newRemote(conn)
 	}
 	if err != nil {
 		conn.cancel(err)
@@ -111,7 +114,7 @@ func (s *server) dial(ctx context.Context, deadline time.Time, version string) (
 		conn.cancel(fmt.Errorf("it did not start within %s", s.config.Startup))
 	})
 	defer startupTimer.Stop()
-	client := conn.newClient(s.group.directory, version)
+	client := conn.newClient(s.group.scope.Directory, version)
 	exact := newExactNumbers(conn.transport)
 	client.AddSendingMiddleware(exact.restore, conn.noteVersion)
 	conn.session, err = client.Connect(conn.ctx, exact, &sdk.ClientSessionOptions{ProtocolVersion: version})

@@ -6,11 +6,13 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/troupe/troupe/internal/identity"
 )
 
-// A serverGroup holds the servers of one directory.
+// A serverGroup holds the servers of one user in one directory.
 type serverGroup struct {
-	directory  string
+	scope      identity.Scope
 	servers    map[string]*server
 	overrides  map[string]*Config // made at run time; nil removes a configured server
 	overridden time.Time          // when overrides last changed
@@ -21,8 +23,8 @@ type serverGroup struct {
 
 // useAndWait calls use, and then waits for each server's first attempt to connect. It
 // releases p.mu while it waits.
-func (p *Pool) useAndWait(ctx context.Context, directory string, configured map[string]Config) *serverGroup {
-	group := p.use(directory, configured)
+func (p *Pool) useAndWait(ctx context.Context, at identity.Scope, configured map[string]Config) *serverGroup {
+	group := p.use(at, configured)
 	if group == nil {
 		return nil
 	}
@@ -38,16 +40,16 @@ func (p *Pool) useAndWait(ctx context.Context, directory string, configured map[
 	return group
 }
 
-// use makes directory's servers match their configuration, and keeps them
-// running. It returns nil if the directory has never had any.
-func (p *Pool) use(directory string, configured map[string]Config) *serverGroup {
+// use makes a scope's servers match their configuration, and keeps them
+// running. It returns nil if the scope has never had any.
+func (p *Pool) use(at identity.Scope, configured map[string]Config) *serverGroup {
 	if p.closed {
 		return nil
 	}
-	if len(configured) == 0 && p.groups[directory] == nil {
+	if len(configured) == 0 && p.groups[at] == nil {
 		return nil
 	}
-	group := p.groupFor(directory)
+	group := p.groupFor(at)
 	for name, c := range configured {
 		_, overridden := group.overrides[name]
 		if !overridden && !group.has(name, c) {
@@ -64,10 +66,10 @@ func (p *Pool) use(directory string, configured map[string]Config) *serverGroup 
 	return group
 }
 
-// groupFor returns the group of directory, and creates it if there is none. At the limit it
+// groupFor returns the group of a scope, and creates it if there is none. At the limit it
 // first evicts groups that have no overrides and no running server.
-func (p *Pool) groupFor(directory string) *serverGroup {
-	if group := p.groups[directory]; group != nil {
+func (p *Pool) groupFor(at identity.Scope) *serverGroup {
+	if group := p.groups[at]; group != nil {
 		return group
 	}
 	for _, group := range p.groups {
@@ -75,15 +77,19 @@ func (p *Pool) groupFor(directory string) *serverGroup {
 			break
 		}
 		if len(group.overrides) == 0 && !slices.ContainsFunc(group.sorted(), (*server).awake) {
-			for name := range group.servers {
-				group.drop(name)
-			}
-			delete(p.groups, group.directory)
+			p.forget(group)
 		}
 	}
-	group := &serverGroup{directory: directory, servers: map[string]*server{}, overrides: map[string]*Config{}}
-	p.groups[directory] = group
+	group := &serverGroup{scope: at, servers: map[string]*server{}, overrides: map[string]*Config{}}
+	p.groups[at] = group
 	return group
+}
+
+func (p *Pool) forget(group *serverGroup) {
+	for name := range group.servers {
+		group.drop(name)
+	}
+	delete(p.groups, group.scope)
 }
 
 func (p *Pool) replace(group *serverGroup, name string, c Config) *server {
@@ -96,10 +102,11 @@ func (p *Pool) replace(group *serverGroup, name string, c Config) *server {
 	return s
 }
 
-// has reports whether the group has a server with this name and configuration.
+// has reports whether the group has a server with this name and configuration, which
+// came from where the name's server now does.
 func (group *serverGroup) has(name string, c Config) bool {
 	s := group.servers[name]
-	return s != nil && s.config.equal(c.withDefaults())
+	return s != nil && s.added == (group.overrides[name] != nil) && s.config.equal(c.withDefaults())
 }
 
 func (group *serverGroup) drop(name string) {

@@ -19,7 +19,9 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/keeper"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 // serverArgument makes the test binary a server over stdio.
@@ -99,10 +101,10 @@ func newTestServer(dir string, over <-chan struct{}) *sdk.Server {
 
 type fixture struct {
 	*testing.T
-	pool    *Pool
-	dir     string
-	servers map[string]Config
-	changes chan string
+	pool      *Pool
+	user, dir string
+	servers   map[string]Config
+	changes   chan string
 
 	stateless bool // the HTTP server keeps no sessions
 }
@@ -112,8 +114,8 @@ func newFixture(t *testing.T) *fixture {
 	f := &fixture{T: t, dir: t.TempDir(), servers: map[string]Config{}, changes: make(chan string, 1000)}
 	processes := keeper.New(keeper.Options{Grace: 50 * time.Millisecond})
 	f.pool = NewPool(Options{
-		Processes: processes, Grace: 50 * time.Millisecond,
-		OnChange: func(_, server string) {
+		Processes: func(string) exec.Executor { return processes }, Grace: 50 * time.Millisecond,
+		OnChange: func(_ identity.Scope, server string) {
 			select {
 			case f.changes <- server:
 			default:
@@ -163,7 +165,17 @@ func eachTransport(t *testing.T, test func(*fixture)) {
 	}
 }
 
-func (f *fixture) tools() ([]Tool, uint64) { return f.pool.Tools(f.Context(), f.dir, f.servers) }
+func (f *fixture) scope() identity.Scope { return identity.Scope{User: f.user, Directory: f.dir} }
+
+func (f *fixture) remove(name string) bool {
+	found, err := f.pool.Remove(f.scope(), name, f.servers)
+	if err != nil {
+		f.Fatal(err)
+	}
+	return found
+}
+
+func (f *fixture) tools() ([]Tool, uint64) { return f.pool.Tools(f.Context(), f.scope(), f.servers) }
 
 func (f *fixture) tool(name string) Tool {
 	f.Helper()
@@ -173,7 +185,7 @@ func (f *fixture) tool(name string) Tool {
 			return tool
 		}
 	}
-	f.Fatalf("no tool %s; the servers are %v", name, f.pool.Status(f.dir, f.servers))
+	f.Fatalf("no tool %s; the servers are %v", name, f.pool.Status(f.scope(), f.servers))
 	return Tool{}
 }
 
@@ -192,7 +204,7 @@ func (f *fixture) text(name, input string) string {
 }
 
 func (f *fixture) state(name string) State {
-	for _, s := range f.pool.Status(f.dir, f.servers) {
+	for _, s := range f.pool.Status(f.scope(), f.servers) {
 		if s.Name == name {
 			return s.State
 		}
@@ -213,7 +225,7 @@ func (f *fixture) until(what string, holds func() bool) {
 		select {
 		case <-tick:
 		case <-deadline:
-			f.Fatalf("waited in vain until %s; the servers are %v", what, f.pool.Status(f.dir, f.servers))
+			f.Fatalf("waited in vain until %s; the servers are %v", what, f.pool.Status(f.scope(), f.servers))
 		}
 	}
 }

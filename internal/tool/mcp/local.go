@@ -54,32 +54,59 @@ type local struct {
 	exitedUnsignalled bool          // it exited before any signal
 }
 
-func startLocal(conn *connection, o Options, directory string, c Config) (*local, error) {
-	if o.Processes == nil {
+func (s *server) startLocal(conn *connection) (*local, error) {
+	if s.pool.options.Processes == nil {
 		return nil, errors.New("this host runs no local MCP servers")
 	}
-	command := exec.Command{Argv: c.Command, Dir: c.Dir, Env: o.Processes.Secrets().Environ()}
-	if !filepath.IsAbs(c.Dir) {
-		command.Dir = filepath.Join(directory, c.Dir)
+	processes := s.pool.options.Processes(s.group.scope.User)
+	command, err := s.command(conn.trust)
+	if err != nil {
+		return nil, err
 	}
-	if o.Sandbox != nil {
-		own := c.Command
-		if c.NoOwnFiles {
-			own = nil
-		}
-		sandbox, err := o.Sandbox(directory, command.Dir, own)
-		if err != nil {
-			return nil, err
-		}
-		command.Sandbox = *sandbox
+	command.Env = processes.Secrets().Environ()
+	if conn.trust != forMember { // A variable such as NODE_OPTIONS would give a member the server's secrets.
+		command.Env = append(command.Env, processes.Secrets().Variables()...)
 	}
-	for name, value := range c.Env {
+	for name, value := range s.config.Env {
 		command.Env = append(command.Env, name+"="+value) // Of two entries with one name, the last wins.
 	}
+	return newLocal(conn, processes, command)
+}
+
+// command returns how a local server is started, but for its environment.
+func (s *server) command(t trust) (exec.Command, error) {
+	c := s.config
+	command := exec.Command{Argv: c.Command, Dir: c.Dir}
+	if !filepath.IsAbs(c.Dir) {
+		command.Dir = filepath.Join(s.group.scope.Directory, c.Dir)
+	}
+	if s.pool.options.Sandbox == nil {
+		return command, nil
+	}
+	program := Program{Scope: s.group.scope, Dir: command.Dir}
+	if !c.NoOwnFiles && t != fromMember {
+		program.Argv = c.Command
+	}
+	if t == forMember {
+		program.Apart = s.name // The member's own servers could read its environment, or fill its home.
+	}
+	sandbox, err := s.pool.options.Sandbox(program)
+	if err != nil {
+		return command, err
+	}
+	command.Sandbox = *sandbox
+	if t == forMember && c.Dir == "" && len(c.Secrets) > 0 {
+		// Programs such as npx and python run what they find in their directory, and it would get the secrets.
+		command.Dir = sandbox.Home
+	}
+	return command, nil
+}
+
+func newLocal(conn *connection, processes exec.Executor, command exec.Command) (*local, error) {
 	s := &local{
 		connection: conn,
-		tree:       o.Processes.Tree(uuid.NewString()),
-		secrets:    o.Processes.Secrets(),
+		tree:       processes.Tree(uuid.NewString()),
+		secrets:    processes.Secrets(),
 		level:      command.Sandbox.Level,
 		writing:    make(chan struct{}, 1),
 		exited:     make(chan struct{}),

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/troupe/troupe/internal/base/backoff"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 func TestCatalog(t *testing.T) {
@@ -26,7 +27,7 @@ func TestCatalog(t *testing.T) {
 		if len(tools) != 11 || tools[0].Name != "s_crash" || string(tools[0].Parameters) != `{"type":"object"}` {
 			f.Fatalf("tools: %v", tools)
 		}
-		got, _ := json.Marshal([]any{f.pool.Status(f.dir, f.servers), f.pool.Resources(f.Context(), f.dir, f.servers)})
+		got, _ := json.Marshal([]any{f.pool.Status(f.scope(), f.servers), f.pool.Resources(f.Context(), f.scope(), f.servers)})
 		want := `[[{"name":"off","status":{"status":"disabled"}},{"name":"s","title":"Test","status":{"status":"connected"}}],` +
 			`{"resources":[{"server":"s","name":"r","uri":"test://r","mimeType":"text/plain"}],` +
 			`"templates":[{"server":"s","name":"t","uriTemplate":"test://t/{id}"}]}]`
@@ -65,20 +66,20 @@ func TestAddReconfigureRemoveClose(t *testing.T) {
 	if _, err := stale.Call(t.Context(), nil); err == nil || f.noted("echo") != 0 {
 		t.Errorf("a tool of the old configuration: %v", err)
 	}
-	if !f.pool.Remove(f.dir, "s", f.servers) || f.pool.Remove(f.dir, "s", f.servers) || f.pool.Remove(f.dir, "none", f.servers) {
+	if !f.remove("s") || f.remove("s") || f.remove("none") {
 		t.Error("Remove must succeed once, and only for a server")
 	}
 	if tools, _ := f.tools(); len(tools) != 0 {
 		t.Error("a removed server has tools")
 	}
 	f.pool.limits.added = 1
-	if err := f.pool.Add(f.dir, "s", f.local()); err != nil || f.text("s_env", "") != "basebase" {
+	if err := f.pool.Add(f.scope(), "s", f.local()); err != nil || f.text("s_env", "") != "basebase" {
 		t.Errorf("an added server must override the configured one: %v", err)
 	}
-	if f.pool.Add(f.dir, "more", f.local()) == nil {
+	if f.pool.Add(f.scope(), "more", f.local()) == nil {
 		t.Error("added past the limit")
 	}
-	if tools, _ := f.pool.Tools(t.Context(), t.TempDir(), nil); len(tools) != 0 {
+	if tools, _ := f.pool.Tools(t.Context(), identity.Scope{Directory: t.TempDir()}, nil); len(tools) != 0 {
 		t.Error("an added server shows in another directory")
 	}
 	last := f.text("s_pid", "")
@@ -92,7 +93,7 @@ func TestIdleServerStopsAndACallWakesIt(t *testing.T) {
 	f := newFixture(t)
 	f.servers["s"] = f.local()
 	pid, echo := f.text("s_pid", ""), f.tool("s_echo")
-	s := f.pool.groups[f.dir].servers["s"]
+	s := f.pool.groups[f.scope()].servers["s"]
 	age := func() {
 		f.pool.mu.Lock()
 		defer f.pool.mu.Unlock()
@@ -121,7 +122,7 @@ func TestPoolLimits(t *testing.T) {
 	f.servers["extra"] = f.servers["s"]
 	f.untilFailed("extra", "limit")
 	for i := range 10 {
-		f.pool.Status(fmt.Sprint("/", i), map[string]Config{"off": {Disabled: true}})
+		f.pool.Status(identity.Scope{Directory: fmt.Sprint("/", i)}, map[string]Config{"off": {Disabled: true}})
 	}
 	if n := len(f.pool.groups); n > 3 || f.state("s").Status != Connected {
 		t.Errorf("%d directories, and the one in use is %v", n, f.state("s"))
@@ -199,17 +200,17 @@ func TestOnlyNewerOverridesAreAdopted(t *testing.T) {
 	f, other := newFixture(t), NewPool(Options{})
 	defer other.Close()
 	f.pool.limits.directories = 1
-	if err := errors.Join(f.pool.Add(f.dir, "old", Config{Disabled: true}), other.Add(f.dir, "new", Config{Disabled: true})); err != nil {
+	if err := errors.Join(f.pool.Add(f.scope(), "old", Config{Disabled: true}), other.Add(f.scope(), "new", Config{Disabled: true})); err != nil {
 		t.Fatal(err)
 	}
-	other.Adopt(f.dir, f.pool.Overrides()[f.dir])
-	f.pool.Adopt(f.dir, other.Overrides()[f.dir])
+	other.Adopt(f.pool.Overrides()[0])
+	f.pool.Adopt(other.Overrides()[0])
 	for _, pool := range []*Pool{f.pool, other} {
-		if list := pool.Status(f.dir, nil); len(list) != 1 || list[0].Name != "new" {
+		if list := pool.Status(f.scope(), nil); len(list) != 1 || list[0].Name != "new" {
 			t.Errorf("the servers are %v", list)
 		}
 	}
-	if f.pool.Add(t.TempDir(), "more", Config{Disabled: true}) == nil {
+	if f.pool.Add(identity.Scope{Directory: t.TempDir()}, "more", Config{Disabled: true}) == nil {
 		t.Error("more directories have added servers than the limit allows")
 	}
 }

@@ -65,7 +65,7 @@ func useReferenceServer(f *fixture) {
 	if result, err := f.call("s_get-sum", `{"a":"two"}`); err != nil || result.Failure == nil {
 		f.Errorf("bad input: %v, %v", result, err)
 	}
-	if c := f.pool.Resources(f.Context(), f.dir, f.servers); len(c.Resources) == 0 || len(c.Templates) == 0 {
+	if c := f.pool.Resources(f.Context(), f.scope(), f.servers); len(c.Resources) == 0 || len(c.Templates) == 0 {
 		f.Errorf("resources: %v", c)
 	}
 	slow := f.tool("s_trigger-long-running-operation")

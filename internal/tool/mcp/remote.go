@@ -15,6 +15,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/troupe/troupe/internal/exec/sandbox/proxy"
 )
 
 const (
@@ -39,7 +41,7 @@ type remote struct {
 	origin     *url.URL
 	config     Config
 	grace      time.Duration
-	transport  *http.Transport
+	transport  http.RoundTripper
 	client     *http.Client
 
 	incoming chan jsonrpc.Message // from the answers and the GET stream
@@ -54,10 +56,15 @@ type remote struct {
 	unauthorized atomic.Bool // the last POST got 401
 }
 
-func newRemote(conn *connection, grace time.Duration, c Config) (*remote, error) {
+func (s *server) newRemote(conn *connection) (*remote, error) {
+	c := s.config
 	origin, err := url.Parse(c.URL)
 	if err != nil || !isWebURL(origin) {
 		return nil, errors.New("it has neither a command nor a valid http or https URL")
+	}
+	network, err := s.network(conn.trust)
+	if err != nil {
+		return nil, err
 	}
 	r := &remote{
 		connection: conn,
@@ -65,13 +72,8 @@ func newRemote(conn *connection, grace time.Duration, c Config) (*remote, error)
 		config:     c,
 		incoming:   make(chan jsonrpc.Message),
 		failed:     make(chan struct{}),
-		grace:      grace,
-		transport: &http.Transport{
-			Proxy:                  http.ProxyFromEnvironment,
-			ForceAttemptHTTP2:      true,
-			IdleConnTimeout:        keepAlive,
-			MaxResponseHeaderBytes: maxHeaders,
-		},
+		grace:      s.pool.options.Grace,
+		transport:  network,
 	}
 	r.client = &http.Client{Transport: r, CheckRedirect: r.checkRedirect}
 	streamable := sdk.StreamableClientTransport{
@@ -86,6 +88,25 @@ func newRemote(conn *connection, grace time.Duration, c Config) (*remote, error)
 	r.requests, r.abort = context.WithCancel(context.Background())
 	go r.readAnswers()
 	return r, nil
+}
+
+// network returns the way to a remote server. The host itself makes the requests, so those of a
+// member's own server pass the rules of their sandbox, each redirect again.
+func (s *server) network(t trust) (http.RoundTripper, error) {
+	if t != fromMember {
+		return &http.Transport{
+			Proxy:                  http.ProxyFromEnvironment,
+			ForceAttemptHTTP2:      true,
+			IdleConnTimeout:        keepAlive,
+			MaxResponseHeaderBytes: maxHeaders,
+		}, nil
+	}
+	sandbox, err := s.pool.options.Sandbox(Program{Scope: s.group.scope})
+	if err != nil {
+		return nil, err
+	}
+	rules, err := proxy.Parse(sandbox.Network...)
+	return proxy.Gate{Rules: rules, Upstream: http.ProxyFromEnvironment}, err
 }
 
 func isWebURL(u *url.URL) bool {
@@ -203,7 +224,9 @@ func (r *remote) disconnect() {
 	defer timeout.Stop()
 	_ = r.Close() // A server that missed it expires the session.
 	r.abort()
-	r.transport.CloseIdleConnections()
+	if pooling, ok := r.transport.(*http.Transport); ok {
+		pooling.CloseIdleConnections()
+	}
 }
 
 func (r *remote) explain(err error) error {

@@ -125,7 +125,7 @@ func TestResourceLimit(t *testing.T) {
 	f.servers["s"] = f.intercept("resources/list", func(w http.ResponseWriter, id string) {
 		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"resources":[%snull]}}`, id, strings.Repeat(`{"uri":"u"},`, maxResources+1))
 	})
-	if got := len(f.pool.Resources(t.Context(), f.dir, f.servers).Resources); got != maxResources {
+	if got := len(f.pool.Resources(t.Context(), f.scope(), f.servers).Resources); got != maxResources {
 		t.Errorf("%d resources", got)
 	}
 }

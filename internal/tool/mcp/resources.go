@@ -8,6 +8,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.uber.org/zap"
+
+	"github.com/troupe/troupe/internal/identity"
 )
 
 const (
@@ -41,12 +43,12 @@ type Template struct {
 	MIMEType    string `json:"mimeType,omitempty"`
 }
 
-// Resources asks directory's servers what they offer. One that fails, is late
+// Resources asks a scope's servers what they offer. One that fails, is late
 // or passes a limit adds only what it listed until then.
-func (p *Pool) Resources(ctx context.Context, directory string, configured map[string]Config) Catalog {
+func (p *Pool) Resources(ctx context.Context, at identity.Scope, configured map[string]Config) Catalog {
 	p.mu.Lock()
 	var servers []*server
-	for _, s := range p.useAndWait(ctx, directory, configured).sorted() {
+	for _, s := range p.useAndWait(ctx, at, configured).sorted() {
 		if s.tried && (s.state.Status == Connected || s.state.Status == Pending) {
 			servers = append(servers, s)
 		}
@@ -58,7 +60,7 @@ func (p *Pool) Resources(ctx context.Context, directory string, configured map[s
 	for i, s := range servers {
 		asking.Go(func() {
 			if err := s.listResources(ctx, &parts[i]); err != nil && ctx.Err() == nil {
-				p.options.Logger.Warn("MCP server's resources are incomplete", zap.String("directory", directory),
+				p.options.Logger.Warn("MCP server's resources are incomplete", zap.String("directory", at.Directory),
 					zap.String("server", s.name), zap.String("error", s.config.describe(err)))
 			}
 		})

@@ -10,19 +10,22 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/troupe/troupe/internal/base/await"
+	"github.com/troupe/troupe/internal/identity"
 )
 
 // relistPause is the least time between two listings of a server's tools.
 const relistPause = 100 * time.Millisecond
 
-// A server is one configuration in one directory. While it is awake, a supervisor
+// A server is one configuration in one scope. While it is awake, a supervisor
 // goroutine keeps it connected. An unused server is put to sleep: it is disconnected,
 // but its tools stay listed, and the next call wakes it.
 type server struct {
-	pool    *Pool
-	group   *serverGroup
-	name    string
-	config  Config
+	pool   *Pool
+	group  *serverGroup
+	name   string
+	config Config
+	// added says that a client has added it, and no file.
+	added   bool
 	created time.Time
 
 	// Under Pool.mu.
@@ -36,6 +39,7 @@ type server struct {
 	retired      bool          // removed or replaced
 	changed      chan struct{} // closed and replaced when any of the above changes
 
+	began   *trust // of the last attempt to connect, or nil
 	calls   int
 	used    time.Time
 	idle    *time.Timer
@@ -49,6 +53,7 @@ func newServer(p *Pool, group *serverGroup, name string, c Config) *server {
 		group:   group,
 		name:    name,
 		config:  c.withDefaults(),
+		added:   group.overrides[name] != nil,
 		created: time.Now(),
 		state:   State{Status: Pending},
 		changed: make(chan struct{}),
@@ -156,7 +161,7 @@ func (s *server) publish(ctx context.Context, change func()) {
 	}
 }
 
-func (s *server) notify() { s.pool.options.OnChange(s.group.directory, s.name) }
+func (s *server) notify() { s.pool.options.OnChange(s.group.scope, s.name) }
 
 // supervise keeps the server connected until ctx ends.
 func (s *server) supervise(ctx context.Context) {
@@ -181,7 +186,8 @@ func (s *server) supervise(ctx context.Context) {
 		if errors.Is(err, errUnauthorized) {
 			state.Status = NeedsAuth
 		}
-		s.pool.options.Logger.Warn("MCP server failed", zap.String("directory", s.group.directory),
+		s.pool.options.Logger.Warn("MCP server failed", zap.String("directory", s.group.scope.Directory),
+			zap.String("user", identity.UserOf(s.group.scope.User)),
 			zap.String("server", s.name), zap.String("error", state.Error), zap.Duration("retry", pause))
 		s.publish(ctx, func() {
 			// The tools outlast a crash, so that a restart does not change the model's prompt.
@@ -198,12 +204,10 @@ func (s *server) supervise(ctx context.Context) {
 // serve connects, and returns when the connection ends. uptime is zero if it never became usable.
 func (s *server) serve(ctx context.Context) (uptime time.Duration, err error) {
 	p := s.pool
-	reserved := p.reserve(&p.running, p.limits.running)
-	if !reserved {
-		p.makeRoom() // for the next attempt
-		return 0, fmt.Errorf("the host already runs %d MCP servers, which is its limit", p.limits.running)
+	if err := p.admit(s.group.scope.User); err != nil {
+		return 0, err
 	}
-	defer p.free(&p.running)
+	defer p.dismiss(s.group.scope.User)
 	conn, err := s.connect(ctx)
 	if err != nil {
 		return 0, err

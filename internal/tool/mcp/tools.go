@@ -24,6 +24,8 @@ const (
 	maxDescription = 8 << 10
 	// maxDefinition bounds a tool's own name and its schema together.
 	maxDefinition = 128 << 10
+	// maxMembersToolBytes bounds all the tools of a server that a member has added.
+	maxMembersToolBytes = 1 << 20
 	// maxPages bounds the requests for one list.
 	maxPages = 100
 )
@@ -54,6 +56,7 @@ func (c *connection) listTools(timeout time.Duration) ([]definition, error) {
 	ctx, cancel := requestContext(context.Background(), timeout)
 	defer cancel()
 	var tools []definition
+	size := 0
 	err := eachPage(ctx, func(cursor string) (string, error) {
 		page, err := c.session.ListTools(ctx, &sdk.ListToolsParams{Cursor: cursor})
 		if err != nil {
@@ -64,6 +67,10 @@ func (c *connection) listTools(timeout time.Duration) ([]definition, error) {
 			d := definition{t.Name, clip(t.Description, maxDescription), string(schema)}
 			if len(d.name)+len(d.schema) > maxDefinition {
 				return "", fmt.Errorf("the tool %.64q takes over %d bytes", d.name, maxDefinition)
+			}
+			size += len(d.name) + len(d.description) + len(d.schema)
+			if c.trust == fromMember && size > maxMembersToolBytes {
+				return "", fmt.Errorf("they take over %d bytes", maxMembersToolBytes)
 			}
 			tools = append(tools, d)
 			if len(tools) > maxTools {
