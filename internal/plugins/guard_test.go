@@ -210,3 +210,20 @@ func TestAPluginsFailureShowsNoSecret(t *testing.T) {
 		equal(w, w.failure("p").Message, "bad [redacted]")
 	})
 }
+
+func TestAUserHasAShareOfTheProcesses(t *testing.T) {
+	run(t, "", func(w *world) {
+		w.options.MaxProcesses = 4
+		w.write(filepath.Join(w.configDir, "plugins/a.js"), "a 1")
+		work := func(user string) error {
+			l, err := w.At(w.Context(), identity.Scope{User: user, Directory: w.TempDir()})
+			if err == nil {
+				go func() { _ = l.call(func() error { <-w.release; return nil }) }()
+			}
+			return err
+		}
+		w.must(errors.Join(work("ada"), work("ada")))
+		equal(w, errors.Is(work("ada"), session.ErrLimit), true)
+		w.must(errors.Join(work("bob"), work("bob")))
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/front/protocol"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/identity/audit"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
@@ -92,7 +93,15 @@ func (s *Server) addMCP(ctx context.Context, in mcpAddition) error {
 	if err := s.offer.MCP.Add(scope, in.Server, server); err != nil {
 		return invalid(protocol.KindPayload, err.Error())
 	}
+	s.auditMCP(ctx, "mcp.add", scope, in.Server)
 	return nil
+}
+
+// auditMCP records a change to a user's servers, on the node that the client has asked.
+func (s *Server) auditMCP(ctx context.Context, action string, at identity.Scope, server string) {
+	if at.User != "" && replyToPeer(ctx) == nil {
+		s.host.Audit.Record(ctx, audit.Entry{Action: action, Subject: at.User, Target: server, Detail: s.offer.Show(at.Directory)})
+	}
 }
 
 func (s *Server) removeMCP(ctx context.Context, in inMCP) error {
@@ -105,6 +114,7 @@ func (s *Server) removeMCP(ctx context.Context, in inMCP) error {
 		return invalid(protocol.KindPayload, err.Error())
 	}
 	if removed {
+		s.auditMCP(ctx, "mcp.remove", scope, in.Server)
 		return nil
 	}
 	missing := notFound(protocol.TagMCPServerNotFound, "MCP server", in.Server)
