@@ -29,8 +29,8 @@ func TestMCP(t *testing.T) {
 	equal(t, c.Warnings, nil)
 	equal(t, c.Layer().MCP, map[string]mcp.Config{
 		"old":   {Command: []string{"x"}, Env: map[string]string{}, Disabled: true, Startup: time.Second, Catalog: 5 * ms, Execution: 5 * ms},
-		"web":   {URL: "http://h/mcp", Headers: map[string]string{"Authorization": "Bearer k"}, Startup: time.Second},
-		"my.db": {Command: []string{"/me/db", "-v"}, Dir: "sub", Env: map[string]string{"A": "k"}, Startup: time.Second, Execution: time.Minute},
+		"web":   {URL: "http://h/mcp", Headers: map[string]string{"Authorization": "Bearer k"}, Startup: time.Second, Secrets: []string{"Bearer k", "k"}},
+		"my.db": {Command: []string{"/me/db", "-v"}, Dir: "sub", Env: map[string]string{"A": "k"}, Startup: time.Second, Execution: time.Minute, Secrets: []string{"k"}},
 	})
 
 	server, err := ParseMCP([]byte(`{"type": "local", "command": ["x", "{env:PATH}", "{file:/x}", "~/a"], "future": 1}`))

@@ -34,3 +34,22 @@ func TestValuesAreBounded(t *testing.T) {
 		}
 	}
 }
+
+func TestErasingAUsersValuesLeavesTheOthers(t *testing.T) {
+	s := New(journalInMemory(t))
+	kept := map[string][]byte{"": []byte("1"), "ad": []byte("1"), "ada": nil, "ada~2": []byte("1")}
+	for user := range kept {
+		if err := s.Values(user, "p").Set("key", []byte("1")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := errors.Join(s.EraseValues("ada"), s.EraseValues("ada")); err != nil {
+		t.Fatal(err)
+	}
+	if err := s.EraseValues(""); !errors.Is(err, session.ErrInvalid) {
+		t.Errorf("erasing the built-in admin: %v", err)
+	}
+	for user, want := range kept {
+		wantValue(t, s.Values(user, "p"), "key", want)
+	}
+}
