@@ -56,6 +56,7 @@ func (h *Host) Handler(o HandlerOptions) (http.Handler, error) {
 		Users:           h.parts.Users,
 		Usage:           h.parts.Meter,
 		Disks:           h.parts.Quotas,
+		AwaitRemoval:    h.parts.Removals.Await,
 		Backups:         h.parts.Backups,
 		Workspaces:      h.parts.Workspaces,
 		InFlight:        h.parts.BytesInFlight,

@@ -38,6 +38,17 @@ func (c *Client) UpdateUser(ctx context.Context, name string, change UserChange)
 	return sendOnce[UserInfo](ctx, c, http.MethodPatch, userPath(name), change)
 }
 
+// RemoveUser revokes a user's tokens, forgets their secrets and stops their work. With erase,
+// it erases their data too. It waits for a while, and the result says what is still under way.
+func (c *Client) RemoveUser(ctx context.Context, name string, erase bool) (UserInfo, error) {
+	return sendOnce[UserInfo](ctx, c, http.MethodDelete, userPath(name)+"?erase="+strconv.FormatBool(erase), nil)
+}
+
+// EraseUser erases the data of a user who has been removed, and waits as [Client.RemoveUser] does.
+func (c *Client) EraseUser(ctx context.Context, id string) (UserInfo, error) {
+	return sendOnce[UserInfo](ctx, c, http.MethodDelete, userPath(id)+"/data", nil)
+}
+
 // CreateToken makes a token, which can be a client's [Options.Password]. Its secret cannot be
 // read again. A member can make only their own, and those end with the token in use.
 func (c *Client) CreateToken(ctx context.Context, user string, n NewToken) (Token, error) {

@@ -56,6 +56,7 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 	root.AddCommand(newServeCommand(nil), newRunCommand(), newBatchCommand(), newTaskCommand(), newSessionCommand())
 	root.AddCommand(newDayBudgetCommand(), newUsageCommand(), newUserCommand(), newDemoCommand())
 	root.AddCommand(newLoginCommand(), newLogoutCommand(), newTokenCommand())
+	root.AddCommand(newAuditCommand())
 	root.AddCommand(newWorkspaceCommand(), newClusterCommand(), newPluginCommand(), newRelayCommand(), newBenchCommand())
 	root.AddCommand(newSecretCommand(), newSealCommand())
 	root.AddCommand(newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand(), newDoctorCommand())

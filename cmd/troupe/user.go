@@ -31,6 +31,7 @@ host running they open the folder themselves, and run no session.`,
 	f.isJSON = formatFlag(cmd)
 	cmd.AddCommand(
 		newUserAddCommand(&f), newUserListCommand(&f), newUserShowCommand(&f), newUserSetCommand(&f),
+		newUserRemoveCommand(&f), newUserEraseCommand(&f),
 		newUserGrantCommand(&f), newUserTokenCommand(&f), newUserLinkCommand(&f), newUserUnlinkCommand(&f),
 	)
 	return cmd

@@ -60,6 +60,7 @@ func (p *Parts) Open(o Options) error {
 	p.buildTasks()
 	p.startSupervisor(journal)
 	p.buildUpkeep()
+	p.buildRemovals()
 	p.buildNode()
 
 	for _, warning := range p.Config.Warnings {
@@ -189,7 +190,7 @@ func (p *Parts) startUpkeep() {
 		MayResume: p.Budgets.BeginSweep,
 	}
 	loops := []func(context.Context){
-		sweeper.Run, p.Retention.Run, p.Gate.Run, p.releaser.Run, p.Outputs.Run, p.Offer.Refresh, p.Offer.Sandboxes.Run,
+		sweeper.Run, p.Retention.Run, p.Removals.Run, p.Gate.Run, p.releaser.Run, p.Outputs.Run, p.Offer.Refresh, p.Offer.Sandboxes.Run,
 		p.Users.Run, p.enforceGrants, p.followRights, p.Workspaces.Run,
 		p.Schedules.Run, p.Tasks.Run, p.Reclaim.Run, p.Quotas.Run, p.followLimits, p.rereadUsage,
 	}

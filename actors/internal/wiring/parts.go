@@ -120,6 +120,7 @@ type Parts struct {
 	releaser    *upkeep.Releaser
 	Reclaim     *reclaim.Collector
 	Retention   upkeep.Retention
+	Removals    upkeep.Removals
 	Backups     upkeep.Backups
 	Vitals      upkeep.Vitals
 	sweepNow    await.Flag

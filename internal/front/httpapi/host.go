@@ -32,6 +32,8 @@ type Host struct {
 	Disks     Disks
 	// Workspaces are those that the host owns.
 	Workspaces *managed.Manager
+	// AwaitRemoval returns a removed user once their work has stopped and any erasure is done, or ctx has ended.
+	AwaitRemoval func(ctx context.Context, id string) (users.User, error)
 	// InFlight bounds the bytes that all requests and replies hold in memory.
 	InFlight *inflight.Budget
 	// Vault has the users' secrets, and Accounts the models that those let them use.

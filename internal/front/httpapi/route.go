@@ -52,6 +52,8 @@ func routes() []route {
 		eventRoutes(),
 		troupeRoutes(),
 		userRoutes(),
+		removalRoutes(),
+		auditRoutes(),
 		budgetRoutes(),
 		usageRoutes(),
 		taskRoutes(),

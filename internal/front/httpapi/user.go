@@ -210,6 +210,9 @@ func (s *Server) userOf(u users.User) protocol.UserInfo {
 	}
 	if u.Removed != nil {
 		shown.Removed = millisOf(u.Removed.At)
+		shown.Stopping = !u.Removed.Stopped
+		shown.Erasing = u.Removed.Erase && !u.Removed.Erased
+		shown.Erased = u.Removed.Erased
 	}
 	unset := map[string]bool{
 		"hostKeys":  u.HostKeys == nil,

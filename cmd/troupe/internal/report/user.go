@@ -19,13 +19,25 @@ const noLimit = "no limit"
 func Users(all []client.UserInfo, style term.Style) string {
 	rows := make([][]string, len(all))
 	for i, u := range all {
-		role := u.Role
+		name, role := u.Name, u.Role
 		if u.Removed != 0 {
-			role = "removed"
+			name, role = u.ID, removal(u) // The name may be another's by now.
 		}
-		rows[i] = []string{u.Name, role, timeOr(u.Created, "-"), cmp.Or(strings.Join(u.Directories, " "), "-")}
+		rows[i] = []string{name, role, timeOr(u.Created, "-"), cmp.Or(strings.Join(u.Directories, " "), "-")}
 	}
 	return table(style, "USER\tROLE\tADDED\tDIRECTORIES", rows)
+}
+
+func removal(u client.UserInfo) string {
+	switch {
+	case u.Stopping:
+		return "removed, stopping"
+	case u.Erasing:
+		return "removed, erasing"
+	case u.Erased:
+		return "removed, erased"
+	}
+	return "removed"
 }
 
 // User says what a user may do, and which of that follows the host's config.
