@@ -333,6 +333,10 @@ type UserInfo struct {
 	Role    string         `json:"role"`
 	Created session.Millis `json:"created,omitempty"`
 	Removed session.Millis `json:"removed,omitempty"`
+	// Stopping and Erasing say that a removal is still under way, and Erased that the user's data is gone.
+	Stopping bool `json:"stopping,omitempty"`
+	Erasing  bool `json:"erasing,omitempty"`
+	Erased   bool `json:"erased,omitempty"`
 	// Directories are where a member may work, besides managed workspaces.
 	Directories []string `json:"directories"`
 	// HostKeys says whether the user's work may use the host's keys.
