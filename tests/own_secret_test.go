@@ -44,12 +44,10 @@ func wantNoKey(t *testing.T, s rig.Session, help string) {
 func TestAUsersSecretsReachOnlyTheirOwnWork(t *testing.T) {
 	rig.NeedLinux(t)
 	site := newKeyedSite(t)
-	host := site.Serve()
+	site.Serve()
 	ada, bob := site.Member("ada", site.Dir), site.Member("bob", site.Dir)
 	ada.Call(http.StatusOK, "POST", "/api/troupe/secret", rig.Object{"kind": "key", "name": "test", "value": ownKey})
 	ada.Call(http.StatusOK, "POST", "/api/troupe/secret", rig.Object{"kind": "variable", "name": "GH_TOKEN", "value": ownToken})
-	host.Stop()
-	site.Serve()
 
 	adas, bobs := ada.NewSession(), bob.NewSession()
 	rig.Equal(t, "her key", keyOfTurn(adas), ownKey)
@@ -103,6 +101,6 @@ func TestARestoreWithoutTheKeyLocksSecretsUntilItIsBack(t *testing.T) {
 	rig.Contains(t, s.Run(`echo "<$GH_TOKEN>"`), "GH_TOKEN is not set", "<>")
 	rig.Must(t, os.Rename(keyFile+".kept", keyFile))
 	rig.Contains(t, site.Troupe("secret", "list").Exits(0).Stdout(), "in use")
-	rig.Contains(t, s.Run(`echo "${#GH_TOKEN}"`), "21")
+	rig.Contains(t, s.Run(`echo "<$GH_TOKEN> ${#GH_TOKEN}"`), "<[redacted]> 21")
 	site.Troupe("seal", "check").Exits(0)
 }

@@ -108,7 +108,7 @@ func (s *Server) changeSecret(ctx context.Context, action string, change func(ow
 	defer cancel()
 	askPeers[bool](asking, s, peerMessage{ReloadSecrets: &owner})
 	if e.Kind == vault.Key {
-		s.announceKeys(owner, e.Name, before)
+		s.announceKeys(owner, e, before)
 	}
 	return e, nil
 }
@@ -121,12 +121,14 @@ func (s *Server) reloadSecrets(owner string) (done bool) {
 }
 
 // announceKeys has a user's clients read their integrations, providers and models again.
-func (s *Server) announceKeys(owner, provider string, before []vault.Entry) {
+func (s *Server) announceKeys(owner string, changed vault.Entry, before []vault.Entry) {
+	provider := changed.Name
 	at := identity.Scope{User: owner}
-	batch := []liveEvent{newLiveEvent(at, protocol.EventCredentials, none{})}
+	updated := protocol.CredentialData{IntegrationID: provider, CredentialID: &changed.ID}
+	batch := []liveEvent{newLiveEvent(at, protocol.EventCredentials, updated)}
 	if set, err := s.host.Vault.Of(owner); err == nil {
 		now := activeKey(set.Entries(), provider)
-		switched := protocol.CredentialSwitchedData{IntegrationID: provider}
+		switched := protocol.CredentialData{IntegrationID: provider}
 		if now.ID != "" {
 			switched.CredentialID = &now.ID
 		}

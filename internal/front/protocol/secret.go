@@ -112,14 +112,14 @@ type ConnectionStatus struct {
 	Message string `json:"message"`
 }
 
-// The events about a user's keys.
+// The events about a user's keys. Both have [CredentialData].
 const (
-	EventCredentials        = "credential.updated"  // an empty object
-	EventCredentialSwitched = "credential.switched" // CredentialSwitchedData
+	EventCredentials        = "credential.updated"
+	EventCredentialSwitched = "credential.switched"
 )
 
-// CredentialSwitchedData names the key that a provider is called with from now on, or none.
-type CredentialSwitchedData struct {
+// CredentialData names a key that has changed, or the one that a provider is called with from now on, if any.
+type CredentialData struct {
 	IntegrationID string  `json:"integrationID"`
 	CredentialID  *string `json:"credentialID"`
 }

@@ -63,7 +63,7 @@ func inFile(t *testing.T) secret.Keys {
 
 func given(materials ...string) secret.Keys { return secret.Keys{Given: materials, Shared: true} }
 
-func (s *Store) put(owner string, d Draft) Entry { return must(s.Put(context.Background(), owner, d)) }
+func (s *Store) put(owner string, d Draft) { must(s.Put(context.Background(), owner, d)) }
 
 func wantKey(t *testing.T, s *Store, owner, want string) {
 	t.Helper()
