@@ -15,8 +15,9 @@ var allowed = map[string]string{
 
 	// Only supervise runs the driver, and nothing below actors knows OpenCode's shapes.
 	"~op":       "common ~lifecycle internal/model internal/tool/permission persistence",
+	"~seats":    "common ~lifecycle ~op internal/model/slots",
 	"~dispatch": "common ~op internal/port",
-	"~supervise": `common ~lifecycle ~driver ~op ~store ~feed ~agent ~family ~undo internal/config
+	"~supervise": `common ~lifecycle ~driver ~op ~seats ~store ~feed ~agent ~family ~undo internal/config
 		internal/exec internal/port internal/workspace persistence internal/secret`,
 	"~agent": `common ~lifecycle ~op ~store ~undo ~agent/... internal/config internal/directory/...
 		internal/exec/... internal/model/... internal/plugins internal/port internal/secret

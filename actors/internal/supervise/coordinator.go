@@ -59,6 +59,8 @@ type coordinator struct {
 
 	// calling says that a call with effects has had a runner since [startGate] was last told.
 	calling bool
+	// needsSeats says that the session has a user, who may have a limit.
+	needsSeats bool
 	// serving says that the session's recovery is behind it.
 	serving bool
 	// abandoned says that this instance has let go of its work, and may write nothing.
@@ -132,7 +134,7 @@ func (c *coordinator) handle(work func()) {
 	if c.idle() {
 		c.shared.Close()
 		c.shared = nil
-		empty := c.driver == nil || c.state().Next == 0 || c.noWorkspace
+		empty := c.driver == nil || c.state().Next == 0 || c.noWorkspace || c.state().Queued() != nil
 		c.actor.Send(c.actor.Parent(), atRest{session: c.owner.Session, seen: c.seen, empty: empty})
 	}
 	returned = true
@@ -147,6 +149,7 @@ func (c *coordinator) tidy() {
 	if c.occupied != "" {
 		c.followMove()
 	}
+	c.followSeat()
 	// What was read of the config files counts until the step has started, or the budgets
 	// have been read for it. Otherwise a busy host could read files and budgets by turns for ever.
 	if !c.driver.Billing() {
@@ -167,7 +170,9 @@ func (c *coordinator) retry() {
 	}
 }
 
-func (c *coordinator) idle() bool { return c.driver == nil || c.driver.Idle(c.host.overdue.Load()) }
+func (c *coordinator) idle() bool {
+	return c.driver == nil || (c.driver.Idle(c.host.overdue.Load()) && !c.awaitsSeat())
+}
 
 func (c *coordinator) passivate(order passivate) {
 	if !order.abandon && !c.abandoned && c.driver != nil {
@@ -198,6 +203,7 @@ func (c *coordinator) abandon() {
 	c.abandoned = true
 	c.shared.Close()
 	c.occupy("")
+	c.leaveSeat()
 	c.host.cancels.Delete(c.owner.Session)
 	c.host.starts.done(c.owner.Session)
 	c.host.drainReport.await(c.owner.Session, nil)

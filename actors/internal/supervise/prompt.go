@@ -57,6 +57,9 @@ func (c *coordinator) admit(r *request, cmd lifecycle.Admit, prior *admission) (
 	if prior != nil {
 		cmd = lifecycle.Admit{Admitted: cmd.Admitted, Prior: prior.Data.Digest}
 	}
+	if cmd.Wake && c.state().Exec == nil {
+		c.host.Seats.Reserve(&c.state().Info, c.host.now())
+	}
 	reply := c.submit(cmd)
 	if reply.Err != nil {
 		return op.Admitted{}, reply.Err

@@ -29,6 +29,7 @@ type runner struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	gate   Gate
+	user   string
 	// work must not touch the coordinator.
 	work func(context.Context) result
 	// tree holds the work's processes, if it may have any. The finalizer stops them.
@@ -68,6 +69,7 @@ type (
 func (c *coordinator) spawn(r *runner, caller identity.Caller, work func(context.Context) result) {
 	r.work = work
 	r.gate = c.host.Gate
+	r.user = c.state().Info.User
 	r.ctx, r.cancel = context.WithCancel(identity.With(context.Background(), caller))
 	c.runners = append(c.runners, r)
 	c.host.runners.Add(1)
@@ -95,11 +97,11 @@ func (r *runner) receive(ctx actor.Context) {
 }
 
 func (r *runner) run(ctx actor.Context) {
-	r.gate.RunnerStarted()
+	r.gate.RunnerStarted(r.user)
 	returned := false
 	defer func() {
 		r.finalize()
-		r.gate.RunnerEnded()
+		r.gate.RunnerEnded(r.user)
 		if !returned {
 			r.stack = debug.Stack()
 			ctx.Send(ctx.Self(), workCutShort{})

@@ -78,6 +78,7 @@ func (c *coordinator) env() driver.Env {
 			Epoch:    c.owner.Epoch,
 			Node:     c.host.Node.Membership.Address(),
 			Draining: leaving || c.passive(),
+			Seat:     c.seat(),
 			Reroute:  c.route,
 			Standing: c.host.standing,
 		},

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/feed"
 	"github.com/troupe/troupe/actors/internal/lifecycle"
 	"github.com/troupe/troupe/actors/internal/op"
+	"github.com/troupe/troupe/actors/internal/seats"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/undo"
 	"github.com/troupe/troupe/actors/session"
@@ -46,6 +47,7 @@ type Options struct {
 	Sessions  op.Sessions
 	Gate      Gate
 	Homes     Homes
+	Seats     *seats.Seats
 
 	// These do the runners' work.
 	Agent   *agent.Runtime
@@ -64,8 +66,8 @@ type Options struct {
 type Gate interface {
 	// Send passes a request on to deliver, once it may go in.
 	Send(ctx context.Context, e op.Envelope, deliver func(context.Context, op.Envelope) (op.Reply, error)) (op.Reply, error)
-	RunnerStarted()
-	RunnerEnded()
+	RunnerStarted(user string)
+	RunnerEnded(user string)
 	// TurnAway refuses the prompts that are held for a session, and reports whether there were any.
 	TurnAway(session string) bool
 }

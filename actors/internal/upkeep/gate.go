@@ -22,6 +22,8 @@ const (
 	// With fewer runners than this, the host is not the cause of a lag, and holding prompts
 	// back would not cure it.
 	minOverloadRunners = 256
+	// A user with fewer runners than this is not the cause either, while others have many.
+	minBlamedRunners = 16
 	// Under overload, each measurement that is within the limit admits this many prompts per core.
 	promptsPerCore = 4
 	// The lag is the machine's, so these are real time whatever the host's clock is.
@@ -41,6 +43,8 @@ type Gate struct {
 	ownership Ownership
 	log       *zap.Logger
 	runners   atomic.Int64
+	// runnersOf has an *atomic.Int64 for each user who has had a runner.
+	runnersOf sync.Map
 	// crowded is raised when runners reaches minOverloadRunners.
 	crowded await.Flag
 	// held is the set of *heldPrompt that wait.
@@ -62,8 +66,9 @@ func NewGate(maxLag time.Duration, ownership Ownership, log *zap.Logger) *Gate {
 	}
 }
 
-// RunnerStarted counts a runner. The caller owes a [Gate.RunnerEnded].
-func (g *Gate) RunnerStarted() {
+// RunnerStarted counts a runner of a user's session. The caller owes a [Gate.RunnerEnded].
+func (g *Gate) RunnerStarted(user string) {
+	g.countOf(user).Add(1)
 	runners := g.runners.Add(1)
 	if runners == minOverloadRunners {
 		g.crowded.Raise()
@@ -71,16 +76,34 @@ func (g *Gate) RunnerStarted() {
 }
 
 // RunnerEnded undoes [Gate.RunnerStarted].
-func (g *Gate) RunnerEnded() { g.runners.Add(-1) }
+func (g *Gate) RunnerEnded(user string) {
+	g.runners.Add(-1)
+	g.countOf(user).Add(-1)
+}
+
+func (g *Gate) countOf(user string) *atomic.Int64 {
+	count, found := g.runnersOf.Load(user)
+	if !found {
+		count, _ = g.runnersOf.LoadOrStore(user, new(atomic.Int64))
+	}
+	return count.(*atomic.Int64)
+}
+
+// spares reports whether an overload is the work of other users.
+func (g *Gate) spares(user string) bool {
+	own := g.countOf(user).Load()
+	return own < minBlamedRunners && g.runners.Load()-own >= minOverloadRunners/2
+}
 
 // Deliver performs a request on this node.
 type Deliver = func(context.Context, op.Envelope) (op.Reply, error)
 
 // Send passes a request on to deliver. Under overload, a prompt that starts new work waits
-// first, and may be refused with [session.ErrLimit]. No other request waits.
+// first, and may be refused with [session.ErrLimit]. No other request waits, and
+// nor does the prompt of a user who has no part in the overload.
 func (g *Gate) Send(ctx context.Context, e op.Envelope, deliver Deliver) (op.Reply, error) {
 	prompt, _ := e.Request.(op.Prompt)
-	if !prompt.Gated || !g.Lag.Rationing() {
+	if !prompt.Gated || !g.Lag.Rationing() || g.spares(e.Caller.Owner()) {
 		return deliver(ctx, e)
 	}
 	if g.ownership.Transferable() {
@@ -91,7 +114,7 @@ func (g *Gate) Send(ctx context.Context, e op.Envelope, deliver Deliver) (op.Rep
 			return nil, err
 		}
 	}
-	if err := g.wait(ctx, e.Session); err != nil {
+	if err := g.wait(ctx, e.Caller.Owner(), e.Session); err != nil {
 		return nil, err
 	}
 	reply, err := deliver(ctx, e)
@@ -105,14 +128,14 @@ func (g *Gate) Send(ctx context.Context, e op.Envelope, deliver Deliver) (op.Rep
 }
 
 // wait returns nil once a prompt for the session may go in.
-func (g *Gate) wait(ctx context.Context, id string) error {
+func (g *Gate) wait(ctx context.Context, user, id string) error {
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 	held := &heldPrompt{session: id, refuse: refuse}
 	g.held.Store(held, nil)
 	defer g.held.Delete(held)
 
-	err := g.Lag.Enter(ctx)
+	err := g.Lag.Enter(ctx, user)
 	if errors.Is(err, lag.ErrFull) {
 		return fmt.Errorf("%w: the host is overloaded (limits.max_lag)", session.ErrLimit)
 	}

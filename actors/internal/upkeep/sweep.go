@@ -39,6 +39,8 @@ type Sweeper struct {
 	Log       *zap.Logger
 	// Trigger is raised to have a sweep now, such as when a cluster's nodes change.
 	Trigger await.Flag
+	// Requeue gets each sweep's part of the recovery index, before any session is woken.
+	Requeue func(due map[string]lifecycle.Note)
 	// MayResume is called at the start of each sweep, with the number of earlier ones. Its result
 	// says whether a budget may have stopped holding a session back. The pause may be nil.
 	MayResume func(sweeps int) func(*session.Paused) bool
@@ -55,6 +57,7 @@ func (s Sweeper) Run(ctx context.Context) {
 		} else {
 			sweeps++
 		}
+		s.Requeue(due)
 		s.wake(ctx, due, mayResume)
 		s.waitForTrigger(ctx)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/reclaim"
 	"github.com/troupe/troupe/actors/internal/schedule"
+	"github.com/troupe/troupe/actors/internal/seats"
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/supervise"
 	"github.com/troupe/troupe/actors/internal/task"
@@ -44,6 +45,7 @@ func (p *Parts) buildSessions() {
 	p.Gate = upkeep.NewGate(p.Config.Limits.MaxLag, p.Cluster.Ownership, p.Log)
 	p.Sessions = dispatch.New(p.untilDrained, p.Cluster.Router, p.Supervisor)
 	p.Slots = slots.New(p.Cluster.Membership.Address(), p.Cluster.Messenger, p.Clock)
+	p.seats = seats.New(p.Slots, p.Users, p.Sessions)
 	p.Read = read.New(p.Store, p.Sessions, p.Passive)
 	p.Publisher = feed.Publisher{Broadcast: p.Cluster.Broadcast, Now: p.Clock.Now}
 	p.Mirror = &feed.Mirror{Hub: &p.Hub, Store: p.Store, Now: p.Clock.Now, Log: p.Log}
@@ -269,6 +271,7 @@ func (p *Parts) startSupervisor(journal port.Journal) {
 		Publisher: p.Publisher,
 		Sessions:  p.Sessions,
 		Gate:      p.Gate,
+		Seats:     p.seats,
 		Homes:     p.Workspaces,
 		Agent:     p.Agent,
 		Family:    p.Family,

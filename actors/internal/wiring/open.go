@@ -187,11 +187,12 @@ func (p *Parts) startUpkeep() {
 		Clock:     p.Clock,
 		Log:       p.Log,
 		Trigger:   p.sweepNow,
+		Requeue:   p.seats.Restore,
 		MayResume: p.Budgets.BeginSweep,
 	}
 	loops := []func(context.Context){
 		sweeper.Run, p.Retention.Run, p.Removals.Run, p.Gate.Run, p.releaser.Run, p.Outputs.Run, p.Offer.Refresh, p.Offer.Sandboxes.Run,
-		p.Users.Run, p.enforceGrants, p.followRights, p.Workspaces.Run,
+		p.Users.Run, p.seats.Run, p.enforceGrants, p.followRights, p.Workspaces.Run,
 		p.Schedules.Run, p.Tasks.Run, p.Reclaim.Run, p.Quotas.Run, p.followLimits, p.rereadUsage,
 	}
 	for _, run := range loops {

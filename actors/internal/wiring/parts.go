@@ -22,6 +22,7 @@ import (
 	"github.com/troupe/troupe/actors/internal/read"
 	"github.com/troupe/troupe/actors/internal/reclaim"
 	"github.com/troupe/troupe/actors/internal/schedule"
+	"github.com/troupe/troupe/actors/internal/seats"
 	"github.com/troupe/troupe/actors/internal/seed"
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/internal/supervise"
@@ -98,6 +99,7 @@ type Parts struct {
 	Models     *model.Client
 	Accounts   *accounts.Accounts
 	Slots      *slots.Service
+	seats      *seats.Seats
 	Processes  *keeper.Client
 	Outputs    *outputs.Store
 	Offer      *directory.Offer

@@ -3,9 +3,10 @@ package lag
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
+
+	"github.com/troupe/troupe/internal/base/fair"
 )
 
 const (
@@ -19,7 +20,8 @@ const (
 	idleShare = 20
 )
 
-// ErrFull refuses work that finds [MaxWaiting] others waiting, or has waited too long.
+// ErrFull refuses work that has waited too long. Beyond [MaxWaiting], it refuses the newest work
+// of the user who has the most waiting.
 var ErrFull = errors.New("too much work is waiting")
 
 // Gate holds new work back while the lag is over its Limit. Work is far cheaper to
@@ -33,7 +35,7 @@ type Gate struct {
 	mu           sync.Mutex
 	rationing    bool
 	lastOverload time.Time
-	waiting      []chan struct{}
+	waiting      fair.Queue[chan error]
 }
 
 // Observe takes the lag that was measured at now.
@@ -45,18 +47,17 @@ func (g *Gate) Observe(now time.Time, lag time.Duration) {
 		g.lastOverload = now
 		return
 	}
-	if len(g.waiting) > g.Ration && lag > g.Limit/idleShare {
+	if g.waiting.Waiting() > g.Ration && lag > g.Limit/idleShare {
 		g.lastOverload = now
 	}
-	passing := min(g.Ration, len(g.waiting))
+	passing := min(g.Ration, g.waiting.Waiting())
 	if now.Sub(g.lastOverload) >= cooldown {
 		g.rationing = false
-		passing = len(g.waiting)
+		passing = g.waiting.Waiting()
 	}
-	for _, admitted := range g.waiting[:passing] {
-		close(admitted)
+	for range passing {
+		g.settle(g.waiting.Next(), nil)
 	}
-	g.waiting = g.waiting[passing:]
 }
 
 // Rationing reports whether the gate needs more measurements to open.
@@ -69,37 +70,42 @@ func (g *Gate) Rationing() bool {
 // Open ends the rationing, for a caller that stops measuring.
 func (g *Gate) Open() { g.Observe(time.Now().Add(cooldown), 0) }
 
-// Enter returns nil once a piece of work may start. Work starts in its order of
-// arrival. If ctx ends first, the error is its cause.
-func (g *Gate) Enter(ctx context.Context) error {
-	admitted, err := g.enqueue()
-	if admitted == nil {
-		return err
+// Enter returns nil once a piece of a user's work may start. Users take turns, and each one's
+// work starts in its order of arrival. If ctx ends first, the error is its cause.
+func (g *Gate) Enter(ctx context.Context, user string) error {
+	verdict := g.enqueue(user)
+	if verdict == nil {
+		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, maxWait, ErrFull)
 	defer cancel()
 	select {
-	case <-admitted:
-		return nil
+	case err := <-verdict:
+		return err
 	case <-ctx.Done():
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.waiting = slices.DeleteFunc(g.waiting, func(other chan struct{}) bool { return other == admitted })
+	g.waiting.Remove(verdict)
 	return context.Cause(ctx)
 }
 
-// enqueue returns a channel that is closed when the work may start, or nil if it need not wait.
-func (g *Gate) enqueue() (chan struct{}, error) {
+// enqueue returns a channel that says whether the work may start, or nil if it need not wait.
+func (g *Gate) enqueue(user string) chan error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch {
-	case !g.rationing:
-		return nil, nil
-	case len(g.waiting) >= MaxWaiting:
-		return nil, ErrFull
+	if !g.rationing {
+		return nil
 	}
-	admitted := make(chan struct{})
-	g.waiting = append(g.waiting, admitted)
-	return admitted, nil
+	verdict := make(chan error, 1)
+	g.waiting.Add(verdict, fair.Claim{User: user})
+	if g.waiting.Waiting() > MaxWaiting {
+		g.settle(g.waiting.Last(), ErrFull)
+	}
+	return verdict
+}
+
+func (g *Gate) settle(verdict chan error, err error) {
+	g.waiting.Remove(verdict)
+	verdict <- err
 }

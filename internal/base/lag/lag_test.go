@@ -35,7 +35,7 @@ func TestGate(t *testing.T) {
 			g.Observe(time.Now(), step.lag)
 			for range step.offered {
 				go func() {
-					if err := g.Enter(t.Context()); err == nil {
+					if err := g.Enter(t.Context(), ""); err == nil {
 						entered.Add(1)
 					} else if errors.Is(err, ErrFull) {
 						refused.Add(1)
