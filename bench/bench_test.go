@@ -115,6 +115,7 @@ func TestEveryWorkloadRunsOnTroupe(t *testing.T) {
 		"disk":      {"--sessions 2 --turns 1 --settle 0s", "disk per byte of content"},
 		"edit":      {"--files 3 --sessions 2 --turns 1 --snapshots", "turns"},
 		"checkout":  {"--files 3 --workspaces 1 --turns 1", "managed turn in a backup"},
+		"flood":     {"--tasks 2 --samples 1 --length 1ms --concurrency 1", "flooded task p50"},
 		"overload":  {"--sample 2 --sessions 4 --interrupts 1", "completed"},
 	}
 	for _, w := range workload.All() {

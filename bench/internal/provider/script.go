@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 // Call is one step of a turn, in which the model calls a tool.
@@ -27,6 +29,8 @@ type Script struct {
 	// If Until is set, the answer repeats its deltas, one every Pace, until Until is closed.
 	Until <-chan struct{}
 	Pace  time.Duration
+	// Length keeps the request open for so long, before an answer without Until.
+	Length time.Duration
 
 	// mark identifies the script in a prompt. earlier is the number of prompts before that one.
 	mark    string
@@ -79,6 +83,9 @@ func (s *Script) play(ctx context.Context, w http.ResponseWriter, step int) {
 		out = fmt.Appendf(out, deltaHead+`{"tool_calls":[{"index":0,"id":"call_%s_%d","type":"function",`+
 			`"function":{"name":%s,"arguments":%s}}]}`+deltaTail, id, step, quote(call.Tool), quote(call.Arguments))
 	case s.Until == nil:
+		if s.Length > 0 && !await.Sleep(ctx, s.Length) {
+			return
+		}
 		out = slices.Grow(out, (len(s.Deltas)+2)*usualChunk)
 		for _, delta := range s.Deltas {
 			out = s.say(out, delta)

@@ -43,7 +43,8 @@ func Comparison() []Workload { return []Workload{turns, admit, interrupt, stream
 
 // All returns every workload.
 func All() []Workload {
-	return append(Comparison(), stored, wake, recovery, journal, disk, edit, checkout, shell, overload, failover, freeze, handover)
+	return append(Comparison(), stored, wake, recovery, journal, disk, edit, checkout, shell, overload, flood,
+		failover, freeze, handover)
 }
 
 // Plan is a workload with its sizes, which are set through Flags.

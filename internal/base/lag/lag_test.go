@@ -55,6 +55,23 @@ func TestGate(t *testing.T) {
 	})
 }
 
+func TestAFullGateShedsTheFloodAndLetsUsersTakeTurns(t *testing.T) {
+	g := Gate{Limit: time.Millisecond, Ration: 2}
+	g.Observe(time.Now(), time.Second)
+	var last chan error
+	for range MaxWaiting {
+		last = g.enqueue("flood")
+	}
+	other := g.enqueue("other")
+	if len(last) == 0 || !errors.Is(<-last, ErrFull) {
+		t.Error("the flood's newest work was not refused")
+	}
+	g.Observe(time.Now(), time.Millisecond)
+	if len(other) == 0 || <-other != nil {
+		t.Error("the other user's work is not in the first ration")
+	}
+}
+
 func TestProbeGetsItsByteAndLeavesNothing(t *testing.T) {
 	defer goleak.VerifyNone(t)
 	p, err := NewProbe()
