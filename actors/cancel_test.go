@@ -16,7 +16,8 @@ import (
 	"github.com/troupe/troupe/scripted"
 )
 
-var overloaded = []scripted.Reply{{Status: http.StatusTooManyRequests, Body: "slow down"}}
+// overloaded is no rate limit, whose pause would hold other sessions until the clock is moved.
+var overloaded = []scripted.Reply{{Status: http.StatusServiceUnavailable, Body: "slow down"}}
 
 // pidIn waits for a command to write a process id to a file in the workspace.
 func (w *world) pidIn(name string) (pid int) {
