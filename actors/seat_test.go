@@ -115,3 +115,31 @@ func TestAnOverloadDoesNotHoldABystander(t *testing.T) {
 	w.parts.Gate.Lag.Open()
 	must(t, held())
 }
+
+func TestTasksPastTheLimitStayQueuedAndStartInOrder(t *testing.T) {
+	w := start(t, script{"stall": stalls("Half"), "ask": calls(effect("x"))}, askForEffects).as("alice", 1)
+	asking := w.task(session.NewTask{Prompt: "ask", Approvals: session.AwaitPerson})
+	first := w.task(session.NewTask{Prompt: "stall"}).running() // The wait for a person has left room.
+	w.wantAsked("ask", "stall")
+	asking.asked()
+
+	var line []job
+	for _, id := range []string{"c", "b", "a"} {
+		line = append(line, w.task(session.NewTask{ID: id, Prompt: id, TimeoutMs: 1000}))
+	}
+	w.submit(w.rows("row"))
+	queued := line[0].reaches(session.TaskQueued)
+	contains(t, queued.Reason, "limit on running sessions")
+	equal(t, line[0].gone(), true)
+	must(t, errOf(w.parts.Tasks.Cancel(w.ctx, line[1].ref)))
+	line[1].ends("interrupted aborted")
+	w.time.advance(time.Minute) // A timeout begins when its task does.
+
+	w.as("bob", 1).task(session.NewTask{Prompt: "other"}).ends("succeeded")
+	w.as("alice", 1).restart()
+	w.wantAsked("ask", "stall", "other", "stall")
+	first.interrupt(Interrupt{})
+	line[2].ends("succeeded")
+	w.settles(session.BatchEnded)
+	w.wantAsked("ask", "stall", "other", "stall", "c", "a", "row")
+}

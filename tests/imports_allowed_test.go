@@ -23,7 +23,7 @@ var allowed = map[string]string{
 		internal/exec/... internal/model/... internal/plugins internal/port internal/secret
 		internal/tool/... internal/workspace/... plugin internal/config/accounts`,
 	"~family": "common ~usage ~lifecycle ~op ~store ~feed ~read ~explain ~agent/history internal/directory internal/tool/outputs internal/workspace persistence",
-	"~task": `common ~lifecycle ~op ~store ~feed ~family ~explain ~agent/history internal/config internal/directory
+	"~task": `common ~lifecycle ~op ~seats ~store ~feed ~family ~explain ~agent/history internal/config internal/directory
 		internal/port internal/record internal/workspace/... persistence internal/config/accounts internal/secret`,
 	"~undo":     "common ~lifecycle ~op ~store ~read internal/directory internal/tool internal/workspace/... persistence internal/secret",
 	"~schedule": "common ~lifecycle ~op ~schedule/slots internal/port internal/record",

@@ -79,7 +79,7 @@ const AnyUser = "*"
 type TaskState string
 
 const (
-	// TaskQueued waits for its turn in a batch.
+	// TaskQueued waits for its turn in a batch, or for others of its user's to end.
 	TaskQueued TaskState = "queued"
 	// TaskPreparing makes the workspace and the session, and sends the prompt.
 	TaskPreparing TaskState = "preparing"
@@ -95,7 +95,9 @@ const (
 type Task struct {
 	TaskRef
 	State TaskState `json:"state"`
-	Title string    `json:"title"`
+	// Reason says why a task of no batch is queued.
+	Reason string `json:"reason,omitempty"`
+	Title  string `json:"title"`
 	// Session is known from the start, but exists only once the workspace is ready.
 	Session string `json:"sessionID"`
 	// Prompt is the id of the latest input that the task has given its session.

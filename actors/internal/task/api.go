@@ -84,8 +84,7 @@ func (s *Service) submit(ctx context.Context, n session.NewTask) (*draft, *task,
 	if err := checkShare(ctx, s.tasks, keyOf(d.TaskRef), "tasks", maxMemberTasks); err != nil {
 		return nil, nil, err
 	}
-	d.start(s.now(), false)
-	t, err := s.create(ctx, d)
+	t, err := s.enter(ctx, d)
 	return d, t, err
 }
 

@@ -1,9 +1,10 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
+	"slices"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
@@ -13,7 +14,7 @@ import (
 // maxDeleting bounds the tasks of a batch that are being deleted at once.
 const maxDeleting = 64
 
-// queue is the leader's copy of a batch's waiting tasks, in their order. Reading the list for
+// queue is the leader's copy of a batch's or a user's waiting tasks, in their order. Reading the list for
 // each start would take time in the square of the batch's size.
 type queue struct {
 	// version is that of the batch's record when the copy was read.
@@ -23,15 +24,20 @@ type queue struct {
 	stale await.Flag
 }
 
-// runBatches starts the tasks of all batches as their limits allow, until ctx ends.
+// runBatches starts the tasks of all batches and lines as their limits allow, until ctx ends.
 func (s *Service) runBatches(ctx context.Context) error {
 	batchChanged, stopBatches := s.batches.Watch("")
 	defer stopBatches()
 	taskChanged, stopTasks := s.tasks.Watch("")
 	defer stopTasks()
-	queues := map[string]*queue{}
+	userChanged, stopUsers := s.o.Users.Watch()
+	defer stopUsers()
+	queues, lines := map[string]*queue{}, map[string]*queue{}
 	for failures := 0; ; {
+		linesErr := s.advanceLines(ctx, lines, batchChanged)
 		active, err := s.batches.List(record.Query{Scope: activeList})
+		err = errors.Join(linesErr, err)
+		slices.SortStableFunc(active, func(a, b record.Record[batch]) int { return cmp.Compare(a.Value.Created, b.Value.Created) })
 		kept := make(map[string]*queue, len(active))
 		for _, r := range active {
 			q := queues[r.ID]
@@ -53,9 +59,14 @@ func (s *Service) runBatches(ctx context.Context) error {
 		} else {
 			failures = 0
 		}
-		err = sleep(ctx, batchChanged, taskChanged)
+		select {
+		case <-batchChanged:
+		case <-taskChanged:
+		case <-userChanged:
+		case <-ctx.Done():
+		}
 		stopTimer()
-		if err != nil {
+		if err := ctx.Err(); err != nil {
 			return err
 		}
 	}
@@ -83,6 +94,7 @@ func (s *Service) advance(ctx context.Context, id string, b *batch, q *queue) (e
 }
 
 // fill starts waiting tasks while the batch has room for them, and returns how many run.
+// Those that only their user's limit holds back count too, so the batch is not put to rest.
 func (s *Service) fill(ctx context.Context, id string, b *batch, q *queue) (running int, err error) {
 	running, err = s.tasks.Count(listOf(id, runningList))
 	if err != nil || running >= b.Parallel {
@@ -95,29 +107,16 @@ func (s *Service) fill(ctx context.Context, id string, b *batch, q *queue) (runn
 	if _, whyNot, err := s.standing(id, b); err != nil || whyNot != "" {
 		return running, err
 	}
-	if len(q.tasks) == 0 {
-		if q.tasks, err = s.inOrder(listOf(id, waitingList)); err != nil {
-			return running, err
-		}
+	room, err := s.spare(b.User)
+	if err != nil {
+		return running, err
 	}
-	next := q.tasks[:min(len(q.tasks), b.Parallel-running)]
-	q.tasks = q.tasks[len(next):]
-	// A task that has changed since the copy is not started, and the copy is read again.
-	var skipped atomic.Bool
-	err = inParallel(next, func(t *task) error {
-		started, err := s.restart(ctx, t, false, (*task).waiting)
-		if !started {
-			skipped.Store(true)
-		}
-		return ignoreNotFound(err)
-	})
-	if skipped.Load() {
-		q.tasks = nil
+	if room == 0 {
+		waiting, err := s.tasks.Count(listOf(id, waitingList))
+		return running + waiting, err
 	}
-	if skipped.Load() && err == nil {
-		q.stale.Raise()
-	}
-	return running + len(next), err
+	started, err := s.startNext(ctx, q, listOf(id, waitingList), min(room, b.Parallel-running))
+	return running + started, err
 }
 
 // stopRunning cancels a batch's running tasks, which it will go on with if it is sent again.

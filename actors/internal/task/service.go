@@ -9,6 +9,7 @@
 //  2. Nothing of a task runs once it has ended, and only one that has succeeded is pushed.
 //  3. Each end of a task is announced once.
 //  4. One node starts all the tasks of batches, so a batch's limit holds across the cluster.
+//     It starts those that wait for their user to have room too.
 //  5. A host with no task under way does no work for them.
 //  6. Ids belong to their user, and a member reaches no other's task or batch.
 package task
@@ -22,6 +23,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/troupe/troupe/actors/internal/family"
+	"github.com/troupe/troupe/actors/internal/seats"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/backoff"
@@ -29,6 +31,7 @@ import (
 	"github.com/troupe/troupe/internal/config/accounts"
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/identity/users"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
 	"github.com/troupe/troupe/internal/secret"
@@ -47,6 +50,8 @@ type Options struct {
 	Records    *record.Store
 	Node       port.Node
 	Workspaces *managed.Manager
+	Users      *users.Registry
+	Seats      *seats.Seats
 	// Passive says that the host runs nothing, so that no request may wait for a driver.
 	Passive bool
 	// Changes returns what a session and its subagents have done to their files.
@@ -69,7 +74,8 @@ type Service struct {
 	batches *record.Table[batch]
 	pieces  *record.Table[[]byte]
 	// recheck is raised when this node's share of the tasks may have changed.
-	recheck await.Flag
+	recheck  await.Flag
+	arrivals arrivals
 }
 
 // Open prepares the zero Service. The host hands that out first, since the services that it

@@ -19,7 +19,7 @@ type task struct {
 	session.Task
 	Spec   spec            `json:"spec"`
 	Caller identity.Caller `json:"caller,omitzero"`
-	// Place is the task's position in its batch.
+	// Place is the task's position in its batch, or in its user's line.
 	Place int `json:"place,omitempty"`
 	// Location is set once the task's directory exists.
 	Location *location `json:"location,omitempty"`
@@ -36,6 +36,9 @@ type task struct {
 	BudgetDue bool `json:"budgetDue,omitempty"`
 	// Corrections counts the answers of this run that the schema has refused.
 	Corrections int `json:"corrections,omitempty"`
+
+	// Asking says that it waits for a person, and so leaves room for another of its user's.
+	Asking bool `json:"asking,omitempty"`
 
 	// Requeued says that the task is in its batch's queue, though it has ended.
 	Requeued bool `json:"requeued,omitempty"`
@@ -55,7 +58,8 @@ type location struct {
 	User string `json:"user,omitempty"`
 }
 
-// The lists of tasks. All but the first two belong to a batch.
+// The lists of tasks. All but the first two belong to a batch. A user has a queuedList, of the
+// tasks in line, and a runningList too. By itself, queuedList has the lines of all users.
 const (
 	// activeList has the tasks that need a driver.
 	activeList = "active"
@@ -124,10 +128,16 @@ func (t *task) index() record.Index {
 
 func (t *task) userLists() []string {
 	lists := []string{namesakeList(keyOf(session.TaskRef{ID: t.ID, Batch: t.Batch}))}
+	if t.working() && !t.Asking {
+		lists = append(lists, userList(t.User, runningList))
+	}
 	if t.Batch != "" {
 		return lists // It is found through its batch.
 	}
-	if t.underWay() {
+	if t.inLine() {
+		lists = append(lists, queuedList, userList(t.User, queuedList))
+	}
+	if t.underWay() || t.inLine() {
 		lists = append(lists, userList(t.User, activeList))
 	}
 	return append(lists, userList(t.User, allList))
@@ -153,6 +163,9 @@ func (t *task) unsuccessful() bool {
 // view returns the task as clients see it.
 func (t *task) view() session.Task {
 	view := t.Task
+	if t.inLine() {
+		view.Reason = reasonQueued
+	}
 	if t.State != session.TaskEnded {
 		view.TaskResult = session.TaskResult{}
 		return view
@@ -182,6 +195,7 @@ func (t *task) start(now session.Millis, resumed bool) {
 		t.Deadline = now + session.Millis(t.Spec.TimeoutMs)
 	}
 	t.Corrections = 0
+	t.Asking = false
 	t.Requeued = false
 
 	switch {
@@ -258,15 +272,15 @@ func (t *task) drop(erase bool) bool {
 	return true
 }
 
-// restored ends a task that was under way. Its original may have gone on, and even pushed.
+// restored ends a task that was under way or in line. Its original may have gone on, and even pushed.
 func (t *task) restored() {
 	t.Unannounced = false
-	if !t.underWay() {
+	if !t.underWay() && !t.inLine() {
 		return
 	}
 	t.Prompted = t.Prompted || t.Sent
 	t.State = session.TaskEnded
-	t.Ended = t.Started
+	t.Ended = max(t.Started, t.Created)
 	t.Requeued = false
 	t.TaskResult = failed(session.FailureUnknown, "The task was under way when its data was copied by a backup or a repair, "+
 		"so it may have gone on since. Check its work. "+t.howToGoOn()).TaskResult

@@ -56,6 +56,12 @@ func (d driver) watch(ctx context.Context) error {
 		if err := d.reply(ctx, decided.replies); err != nil {
 			return err
 		}
+		asking := len(seen.requests) > len(decided.replies)
+		if d.t.User != "" && asking != r.Value.Asking {
+			if err := d.update(ctx, func(t *task) { t.Asking = asking }); err != nil {
+				return err
+			}
+		}
 		stopTimer := d.raiseAfter(d.t.timeLeft(d.now(), maxSleep), tree.changed)
 		err = sleep(ctx, changed, tree.changed)
 		stopTimer()
@@ -225,7 +231,7 @@ func (l *treeListener) add(id string) {
 // matters reports whether an event of a busy session calls for another look.
 func matters(e session.Event) bool {
 	switch e.Data.(type) {
-	case session.Asked, session.Paused, session.Delegated, session.DeleteRequested:
+	case session.Asked, session.Answered, session.Paused, session.Delegated, session.DeleteRequested:
 		return true
 	}
 	return false

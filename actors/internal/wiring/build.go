@@ -127,7 +127,7 @@ func (p *Parts) buildTasks() {
 		Family: p.Family, Config: p.Config, Offer: p.Offer, Records: p.Records, Node: p.Cluster, Passive: p.Passive,
 		Workspaces: p.Workspaces, Changes: p.Undo.Changes, Announce: p.Services.AnnounceTask,
 		Accounts: p.Accounts, Secrets: p.Vault.Secrets,
-		WithRole: p.withRole,
+		Users: p.Users, Seats: p.seats, WithRole: p.withRole,
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/clock"
+	"github.com/troupe/troupe/internal/base/fair"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/exec/sandbox/policy"
@@ -25,6 +26,7 @@ import (
 
 const (
 	// maxClones and maxSetups bound the checkouts that a node writes at once, and its setup commands.
+	// As many again are spare, for users who have none under way.
 	maxClones = 4
 	maxSetups = 8
 )
@@ -97,8 +99,8 @@ type Manager struct {
 	// life ends with Close, and all work under a workspace's lock with it.
 	life context.Context
 	end  context.CancelCauseFunc
-	// clones and setups have a token for each that is under way.
-	clones, setups semaphore
+	// clones and setups have a place for each that is under way.
+	clones, setups fair.Semaphore
 	// building counts the checkouts that are being made.
 	building atomic.Int64
 	// basing lets one workspace at a time add to a base, so that no pack is uploaded twice.
@@ -130,8 +132,8 @@ func New(o Options) *Manager {
 		table:    record.NewTable(o.Records, kind),
 		branches: record.NewTable(o.Records, branchKind),
 		disk:     disk{Checkouts: workspace.Checkouts{DataDir: o.DataDir}},
-		clones:   make(semaphore, maxClones),
-		setups:   make(semaphore, maxSetups),
+		clones:   fair.Semaphore{Size: maxClones, Spare: maxClones},
+		setups:   fair.Semaphore{Size: maxSetups, Spare: maxSetups},
 		sweepNow: await.NewFlag(),
 		slots:    map[string]*slot{},
 	}

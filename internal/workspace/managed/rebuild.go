@@ -92,10 +92,11 @@ func (m *Manager) restore(ctx context.Context, w *slot) (*session.WorkspaceSetup
 
 // clone makes a pristine checkout of a workspace's base in dir, and returns its snapshot.
 func (m *Manager) clone(ctx context.Context, s stored, dir string) (pristine string, err error) {
-	if err := m.clones.acquire(ctx); err != nil {
+	release, err := m.clones.Acquire(ctx, s.User)
+	if err != nil {
 		return "", err
 	}
-	defer m.clones.release()
+	defer release()
 	if s.State == session.WorkspaceCreating { // Those that have waited with it may have used up the room.
 		if err := m.o.Quotas.Check(ctx, s.User); err != nil {
 			return "", err
@@ -117,11 +118,12 @@ func (m *Manager) clone(ctx context.Context, s stored, dir string) (pristine str
 
 // checkOut turns a pristine clone into a snapshot's files, and runs the setup command for the ignored ones.
 func (m *Manager) checkOut(ctx context.Context, w *slot, snapshot string) (*session.WorkspaceSetup, error) {
-	if err := m.clones.acquire(ctx); err != nil {
+	release, err := m.clones.Acquire(ctx, w.stored.User)
+	if err != nil {
 		return nil, err
 	}
-	err := m.o.Snapshots.Checkout(ctx, w.root, snapshot)
-	m.clones.release()
+	err = m.o.Snapshots.Checkout(ctx, w.root, snapshot)
+	release()
 	if err != nil {
 		return nil, err
 	}

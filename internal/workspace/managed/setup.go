@@ -37,10 +37,11 @@ func (m *Manager) runSetup(ctx context.Context, w *slot) (*session.WorkspaceSetu
 		setup.Failure = "the setup command holds a secret that this node cannot unseal: " + err.Error()
 		return setup, nil
 	}
-	if err := m.setups.acquire(ctx); err != nil {
+	release, err := m.setups.Acquire(ctx, w.stored.User)
+	if err != nil {
 		return nil, err
 	}
-	defer m.setups.release()
+	defer release()
 	sandbox, err := m.o.Sandboxes.Managed(w.root)
 	if err != nil {
 		return nil, err

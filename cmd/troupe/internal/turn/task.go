@@ -44,6 +44,9 @@ func FollowTask(ctx, stop context.Context, c *client.Client, t session.Task, d D
 
 // show returns once the task has ended, or with the reason why it cannot be followed any further.
 func (f *taskFollower) show(ctx, stop context.Context) error {
+	if f.task.Reason != "" && !f.out.json {
+		f.out.note(f.out.style.Dim("Queued. " + f.task.Reason))
+	}
 	if f.task.State == session.TaskPreparing && f.task.Workspace != "" && f.out.live && !f.out.json {
 		f.out.note(f.out.style.Dim("Preparing the workspace."))
 	}
