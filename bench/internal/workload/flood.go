@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -65,19 +66,25 @@ func (t *Trial) prepareTeam(ctx context.Context, concurrency int) error {
 	if err := t.makeRepository(ctx, files); err != nil {
 		return err
 	}
+	if err := makeWorkspace(t.granted()); err != nil {
+		return err
+	}
 	t.spec.Config["workspaces"] = object{"repositories": []string{t.workspace}}
 	t.spec.Config["providers"].(object)[provider.ID].(object)["concurrency"] = concurrency
 	return t.reopen(ctx)
 }
 
-// member is a user who has been granted the workspace.
+// granted is where members have their plain sessions. A repository that they clone must be elsewhere.
+func (t *Trial) granted() string { return filepath.Join(t.dir, "granted") }
+
+// member is a user's client.
 type member struct {
 	*client.Client
 	t *Trial
 }
 
 func (t *Trial) addMember(ctx context.Context, name string) (member, error) {
-	if err := (member{t.client, t}).post(ctx, "/api/troupe/user", object{"name": name, "grant": []string{t.workspace}}); err != nil {
+	if err := (member{t.client, t}).post(ctx, "/api/troupe/user", object{"name": name, "grant": []string{t.granted()}}); err != nil {
 		return member{}, err
 	}
 	reply, err := t.client.Call(ctx, http.MethodPost, "/api/troupe/user/"+name+"/token", []byte(`{"label":"bench"}`))
@@ -104,7 +111,7 @@ func (m member) startTask(ctx context.Context, s *provider.Script) error {
 }
 
 func (m member) startSession(ctx context.Context, s *provider.Script) error {
-	id, err := m.Create(ctx, m.t.workspace)
+	id, err := m.Create(ctx, m.t.granted())
 	if err != nil {
 		return err
 	}
