@@ -19,6 +19,7 @@ func (p *Parts) buildRemovals() {
 			sessions.Erase,
 			p.Workspaces.EraseUser,
 			p.Approvals.EraseUser,
+			p.pluginHost.EraseUser,
 			p.Quotas.EraseUser,
 		},
 		Passive: p.Passive,

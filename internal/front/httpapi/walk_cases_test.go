@@ -25,6 +25,8 @@ var walkCases = []walkCase{
 	// For admins.
 	{id: "troupe.backup", access: forAdmins},
 	{id: "troupe.verify", access: forAdmins},
+	{id: "troupe.audit.list", access: forAdmins, shows: "token.create"},
+	{id: "troupe.user.erase", access: forAdmins, owner: 409},
 	{id: "troupe.cluster.status", access: forAdmins},
 	{id: "troupe.cluster.drain", access: forAdmins, body: `{"node":"a"}`, owner: 400},
 	{id: "troupe.cluster.drain.status", access: forAdmins, owner: 400},
@@ -214,6 +216,9 @@ var walkCases = []walkCase{
 	{id: "troupe.workspace.get", access: forOwner},
 	{id: "troupe.workspace.push", access: forOwner, body: `{"branch":"work"}`},
 	{id: "troupe.workspace.delete", access: forOwner, query: "force=true"},
+
+	// The owner is gone after this one.
+	{id: "troupe.user.remove", access: forAdmins, query: "erase=true", shows: `"erased":true`},
 }
 
 // importOf returns an export of an empty session in {directory}, with further fields of its info.
