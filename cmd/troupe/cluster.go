@@ -21,8 +21,6 @@ func newClusterCommand() *cobra.Command {
 		Long: `Look at a cluster's nodes, and drain one.
 
 These commands talk to --server, else to the node of the data folder.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	f.register(cmd)
 	f.isJSON = formatFlag(cmd)

@@ -53,14 +53,27 @@ It speaks OpenCode 2's HTTP API, so OpenCode's clients work with it.`,
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("troupe {{.Version}}\n")
-	root.AddCommand(newServeCommand(nil), newRunCommand(), newBatchCommand(), newTaskCommand(), newSessionCommand())
-	root.AddCommand(newDayBudgetCommand(), newUsageCommand(), newUserCommand(), newDemoCommand())
-	root.AddCommand(newLoginCommand(), newLogoutCommand(), newTokenCommand())
-	root.AddCommand(newAuditCommand())
-	root.AddCommand(newWorkspaceCommand(), newClusterCommand(), newPluginCommand(), newRelayCommand(), newBenchCommand())
-	root.AddCommand(newSecretCommand(), newSealCommand())
-	root.AddCommand(newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand(), newDoctorCommand())
+	root.AddCommand(
+		newServeCommand(nil), newRunCommand(), newBatchCommand(), newTaskCommand(), newSessionCommand(), newWorkspaceCommand(),
+		newUserCommand(), newLoginCommand(), newLogoutCommand(), newTokenCommand(), newSecretCommand(), newSealCommand(),
+		newDayBudgetCommand(), newUsageCommand(), newAuditCommand(),
+		newClusterCommand(), newPluginCommand(), newRelayCommand(), newDemoCommand(), newBenchCommand(),
+		newBackupCommand(), newRestoreCommand(), newVerifyCommand(), newRepairCommand(), newDoctorCommand(),
+	)
+	refuseUnknownSubcommands(root)
 	return root
+}
+
+// refuseUnknownSubcommands gives each group of commands below parent a Run. Without one,
+// cobra takes a misspelt subcommand for a request for help.
+func refuseUnknownSubcommands(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		if !cmd.Runnable() {
+			cmd.Args = cobra.NoArgs
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+		refuseUnknownSubcommands(cmd)
+	}
 }
 
 // usageError is a mistake in the command line that cobra cannot see.

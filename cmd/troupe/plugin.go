@@ -20,9 +20,6 @@ func newPluginCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plugin",
 		Short: "Look at a directory's plugins",
-		// Without a Run, cobra takes a misspelt subcommand for a request for help.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	f.register(cmd)
 	f.isJSON = formatFlag(cmd)

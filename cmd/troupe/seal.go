@@ -26,9 +26,6 @@ func newSealCommand() *cobra.Command {
 A single node keeps it in seal.key in its data folder, unless TROUPE_SEAL_KEY is
 set. The nodes of a cluster have it in TROUPE_SEAL_KEY, or else derive it from
 TROUPE_CLUSTER_SECRET.`,
-		// Without a Run, cobra takes a misspelt subcommand for a request for help.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	f.register(cmd)
 	f.isJSON = formatFlag(cmd)

@@ -38,9 +38,6 @@ func newSecretCommand() *cobra.Command {
 
 They are encrypted, reach only your own work, and are never shown again. These
 commands talk to --server, else to the host of the data folder.`,
-		// Without a Run, cobra takes a misspelt subcommand for a request for help.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	f.register(cmd)
 	f.isJSON = formatFlag(cmd)

@@ -19,8 +19,6 @@ func newTaskCommand() *cobra.Command {
 		Long: `List, cancel or delete the tasks that run has started.
 
 "troupe session wait" shows one, and "troupe batch show" those of a batch.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	f.register(cmd)
 	f.isJSON = formatFlag(cmd)

@@ -23,9 +23,6 @@ These commands talk to --server, else to the host of the data folder. With no
 host running they open the folder themselves, and run no session.`,
 		Example: `  troupe user add ada --grant /srv/app --month-cost 200
   troupe user token create ada --label laptop --expires 90d`,
-		// Without a Run, cobra takes a misspelt subcommand for a request for help.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	f.register(cmd)
 	f.isJSON = formatFlag(cmd)

@@ -20,9 +20,6 @@ func newUserTokenCommand(f *sessionFlags) *cobra.Command {
 		Short: "Make, list and revoke a user's tokens",
 		Long: `Make, list and revoke a user's tokens, or with no name your own. A token goes
 wherever the password does, such as in TROUPE_PASSWORD or OPENCODE_PASSWORD.`,
-		// Without a Run, cobra takes a misspelt subcommand for a request for help.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(newTokenCreateCommand(f), newTokenListCommand(f), newTokenRevokeCommand(f))
 	return cmd

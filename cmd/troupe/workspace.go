@@ -28,9 +28,6 @@ the host keeps in its journal.
 
 These commands talk to --server, else to the host of the data folder. With no
 host running they open the folder themselves, and run no session.`,
-		// Without a Run, cobra takes a misspelt subcommand for a request for help.
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	f.register(cmd)
 	f.isJSON = formatFlag(cmd)
