@@ -86,6 +86,7 @@ func TestEveryFormatOpensAndGoesOn(t *testing.T) {
 			if filepath.Base(fixture) != "format-1" {
 				w.checkFixtureInputs()
 				w.checkFixtureRecords()
+				w.checkFixtureUsers(fixture)
 			}
 		})
 	}
@@ -158,6 +159,7 @@ func makeFixture(t *testing.T, dir string) {
 	w.fillFixtureWithLimits()
 	w.fillFixtureWithInputs()
 	w.fillFixtureWithRecords()
+	files := w.fillFixtureWithUsers()
 	w.fillFixture(g)
 
 	var stored []string
@@ -185,7 +187,10 @@ func makeFixture(t *testing.T, dir string) {
 	must(t, w.Close(w.ctx))
 	must(t, os.RemoveAll(dir))
 	must(t, errOf(vfs.Clone(w.disk, vfs.Default, w.options.DataDir, dir+"/data")))
-	must(t, os.WriteFile(dir+"/golden.jsonl", []byte(golden), 0o666))
+	files["golden.jsonl"] = []byte(golden)
+	for name, content := range files {
+		must(t, os.WriteFile(filepath.Join(dir, name), content, 0o666))
+	}
 	// Locks are made again.
 	must(t, filepath.WalkDir(dir, func(path string, d fs.DirEntry, err error) error {
 		if err == nil && strings.EqualFold(d.Name(), "lock") {
