@@ -49,7 +49,9 @@ var flood = Workload{
 				return err
 			}
 			defer other.Close()
-			return measureFlood(ctx, flooder, other, floodPlan{*kind, *size, *samples, *length})
+			w, err := t.watch(func() error { return measureFlood(ctx, flooder, other, floodPlan{*kind, *size, *samples, *length}) })
+			t.addPeak(w)
+			return err
 		}
 	},
 }

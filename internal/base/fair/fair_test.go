@@ -73,3 +73,18 @@ func TestASpareIsForAUserWhoHoldsNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestANamedUserHoldsNoMoreThanTheirShare(t *testing.T) {
+	for user, want := range map[string]int{"": 3, "flood": 2} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &Semaphore{Size: 3, Each: 2}
+			for range 4 {
+				go func() { _, _ = s.Acquire(t.Context(), user) }()
+			}
+			synctest.Wait()
+			if held := s.queue.Held(); held != want {
+				t.Errorf("%q holds %d places, want %d", user, held, want)
+			}
+		})
+	}
+}

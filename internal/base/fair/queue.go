@@ -94,8 +94,11 @@ func (q *Queue[K]) Next() K {
 	return e.key
 }
 
-// NextHolds returns how many places the user holds whose turn it is. A claim must be waiting.
-func (q *Queue[K]) NextHolds() int { return q.all.neediest().held }
+// NextUser returns whose turn it is, and how many places they hold. A claim must be waiting.
+func (q *Queue[K]) NextUser() (user string, held int) {
+	next := q.all.neediest()
+	return next.name, next.held
+}
 
 // Remove forgets a claim, and frees its place if it has one. An unknown key does nothing.
 func (q *Queue[K]) Remove(key K) {

@@ -11,12 +11,15 @@ type Semaphore struct {
 	// Size is the number of places. Spare more are only for users who hold none, so that a
 	// user's first piece of work need not wait for the end of another's.
 	Size, Spare int
+	// Each, unless it is zero, bounds the places of every user but the one with no name.
+	Each int
 
 	mu    sync.Mutex
 	queue Queue[chan struct{}]
 }
 
-// Acquire waits for a place for a user's work. The caller must release it. If ctx ends first,
+// Acquire waits for a place for a user's work. The caller must release it, and may do so twice.
+// If ctx ends first,
 // the error is its cause.
 func (s *Semaphore) Acquire(ctx context.Context, user string) (release func(), err error) {
 	granted := make(chan struct{})
@@ -42,5 +45,12 @@ func (s *Semaphore) change(edit func()) {
 
 func (s *Semaphore) hasRoom() bool {
 	held := s.queue.Held()
-	return held < s.Size || (held < s.Size+s.Spare && s.queue.NextHolds() == 0)
+	user, own := s.queue.NextUser()
+	switch {
+	case own == 0:
+		return held < s.Size+s.Spare
+	case user != "" && own == s.Each:
+		return false
+	}
+	return held < s.Size
 }

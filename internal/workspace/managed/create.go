@@ -288,6 +288,11 @@ func (m *Manager) cloneNew(ctx context.Context, w *slot, s *stored) (err error) 
 	if err != nil {
 		return err
 	}
+	release, err := m.making.Acquire(ctx, s.User)
+	if err != nil {
+		return err
+	}
+	defer release()
 	var kept bool
 	group, inGroup := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -313,6 +318,9 @@ func (m *Manager) cloneNew(ctx context.Context, w *slot, s *stored) (err error) 
 		s.Warnings = append(s.Warnings, baselessWarning)
 	}
 	m.adopt(w, *s)
+	if s.Setup != nil {
+		release() // Setup commands have a limit of their own, and a lower priority.
+	}
 	first, err := m.prepare(ctx, w)
 	if err != nil {
 		return err

@@ -3,6 +3,8 @@ package managed
 import (
 	"context"
 	"fmt"
+	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -101,6 +103,8 @@ type Manager struct {
 	end  context.CancelCauseFunc
 	// clones and setups have a place for each that is under way.
 	clones, setups fair.Semaphore
+	// making bounds each user's new workspaces that keep the host's git busy.
+	making fair.Semaphore
 	// building counts the checkouts that are being made.
 	building atomic.Int64
 	// basing lets one workspace at a time add to a base, so that no pack is uploaded twice.
@@ -133,6 +137,7 @@ func New(o Options) *Manager {
 		branches: record.NewTable(o.Records, branchKind),
 		disk:     disk{Checkouts: workspace.Checkouts{DataDir: o.DataDir}},
 		clones:   fair.Semaphore{Size: maxClones, Spare: maxClones},
+		making:   fair.Semaphore{Size: math.MaxInt, Each: makingPerUser()},
 		setups:   fair.Semaphore{Size: maxSetups, Spare: maxSetups},
 		sweepNow: await.NewFlag(),
 		slots:    map[string]*slot{},
@@ -166,6 +171,9 @@ func (m *Manager) Vitals() port.WorkspaceVitals {
 }
 
 func (m *Manager) now() session.Millis { return session.Millis(m.o.Clock.Now().UnixMilli()) }
+
+// makingPerUser leaves half of the cores to others, since making a workspace keeps one busy.
+func makingPerUser() int { return max(1, runtime.GOMAXPROCS(0)/2) }
 
 // A semaphore has a token for each holder.
 type semaphore chan struct{}
