@@ -80,6 +80,22 @@ func TestASessionServesOnlyThoseWhoSeeItsUser(t *testing.T) {
 	}
 }
 
+func TestAPauseForTheHostsDayShowsAMemberNoFigures(t *testing.T) {
+	w := start(t, nil)
+	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 1}))
+	w.chat().turn("first")
+	c := w.person("alice", users.Member).chat().prompt("second")
+	paused := c.paused()
+	equal(t, paused.Account, session.Account{Day: paused.Day})
+	contains(t, c.status().Reason, "has reached its limit on steps.")
+	contains(t, c.status().Next, "An admin can raise it")
+	worthWaking := w.parts.Budgets.BeginSweep(1)
+	equal(t, worthWaking(c.status().Paused), false)
+
+	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 2}))
+	w.eventually("the turn goes on", func() bool { return len(w.requests.all()) == 2 })
+}
+
 func TestAnImportsOriginOpensNoOtherUsersOutput(t *testing.T) {
 	replies := script{}
 	w := start(t, replies, configured(`"permissions":[{"action":"*","resource":"*","effect":"allow"}]`))

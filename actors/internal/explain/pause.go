@@ -23,6 +23,9 @@ func Pause(p *session.Paused) (reason, next string) {
 	case p.User != "":
 		return "Paused: " + reached(p), fmt.Sprintf("An admin can raise it with `%s LIMIT`. Or wait for the next %s in UTC.",
 			userCommand(p), periodOf(p))
+	case p.Budget == session.Budget{}:
+		return "Paused: " + reached(p), fmt.Sprintf("An admin can raise it with `troupe budget --%s LIMIT`. Or wait for the next day in UTC.",
+			p.Limit)
 	}
 	_, command := budgetOf(p)
 	reason = "Paused: " + reached(p)
@@ -38,6 +41,9 @@ func Spent(p *session.Paused) string { return "Stopped: " + reached(p) }
 
 func reached(p *session.Paused) string {
 	name, _ := budgetOf(p)
+	if p.Budget == (session.Budget{}) { // The host's figures are kept from users.
+		return fmt.Sprintf("%s has reached its limit on %s.", name, p.Limit)
+	}
 	return fmt.Sprintf("%s has reached its limit on %s (%s of %s).",
 		name, p.Limit, amount(p.Limit, p.Spent), amount(p.Limit, session.Spend(p.Budget)))
 }

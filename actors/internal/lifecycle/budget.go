@@ -111,13 +111,22 @@ func (d *decision) findPause(shared bool, standing Standing) (session.Paused, bo
 	unpriced := d.env.Route.Unpriced
 	for _, a := range append(accounts, standing.Accounts...) {
 		if limit := a.Reached(); limit != "" {
-			return session.Paused{Limit: limit, Account: a}, true
+			return session.Paused{Limit: limit, Account: d.shown(a)}, true
 		}
 		if a.Budget.Cost > 0 && unpriced.ID != "" {
-			return session.Paused{Limit: session.CostLimit, Unpriced: unpriced, Account: a}, true
+			return session.Paused{Limit: session.CostLimit, Unpriced: unpriced, Account: d.shown(a)}, true
 		}
 	}
 	return session.Paused{}, false
+}
+
+// shown returns an account as the session's user may know it. The host's figures sum up
+// everybody's work, so only the built-in admin's journals have them.
+func (d *decision) shown(a session.Account) session.Account {
+	if a.Day != "" && a.User == "" && d.Info.User != "" {
+		return session.Account{Day: a.Day}
+	}
+	return a
 }
 
 // pauseFor journals p, and reports whether it did. It does not if the session is paused for

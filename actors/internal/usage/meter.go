@@ -291,9 +291,16 @@ func (m *Meter) Holds(p *session.Paused) bool {
 	if barred := now.Barred; barred != nil {
 		return barred.Limit == p.Limit && barred.Disk.Limit == p.Disk.Limit
 	}
+	if p.Limit == session.DamageLimit {
+		return false
+	}
 	for _, a := range now.Accounts {
+		// A user's pause for the host's day has no figures to compare.
+		if a.User == "" && p.Account == (session.Account{Day: a.Day}) {
+			return a.Reached() == p.Limit || (p.Unpriced.ID != "" && a.Budget.Cost > 0)
+		}
 		a.Spent = p.Spent
-		if a == p.Account && p.Limit != session.DamageLimit {
+		if a == p.Account {
 			return true
 		}
 	}
