@@ -167,3 +167,26 @@ func TestAPluginThatHasNeverLoadedIsToldOfAndMayBeAGuard(t *testing.T) {
 		rig.Equal(t, "whether the call ran without "+body, err == nil, runs)
 	}
 }
+
+func TestWhatOutranksAMemberStartsOutsideTheirFiles(t *testing.T) {
+	t.Parallel()
+	rig.NeedLinux(t)
+	site := rig.New(t)
+	site.UseSingleNode("it follows one node's processes")
+	site.AllowAll()
+	hostPlugin(t, site, "where", `fs.writeFileSync(c.location.directory + "/plugin", process.cwd())`)
+	site.Config["mcp"] = rig.Object{"where": rig.Object{"command": []string{"sh", "-c", `pwd > "$0/new"; mv "$0/new" "$0/server"`, site.Dir}}}
+	site.Serve()
+	ada := site.Member("ada", site.Dir)
+
+	site.NewSession().Run("true")
+	site.AwaitFile("server")
+	rig.Equal(t, "the directory of the admin's server", site.Read("server"), site.Home+"\n")
+	admins := site.Read("plugin")
+	ada.NewSession().Run("true")
+	for _, dir := range []string{admins, site.Read("plugin")} {
+		if files, err := os.ReadDir(dir); err != nil || len(files) > 0 {
+			t.Errorf("a plugin runs in %s, among %v: %v", dir, files, err)
+		}
+	}
+}

@@ -69,6 +69,7 @@ func New(cfg *config.Config, sandboxes *confine.Resolver, executor exec.Executor
 	}
 	cfg.OnChange(func() { o.announce(Change{}) })
 	servers.IsMember = func(user string) bool { return sandboxes.For(user).Member() != "" }
+	servers.IsShared = sandboxes.Shared
 	servers.Sandbox = func(p mcp.Program) (*policy.Policy, error) {
 		return sandboxes.For(p.User).Apart(p.Apart).Program(p.Directory, p.Dir, p.Argv)
 	}

@@ -140,12 +140,24 @@ func compileScript(l *Location, target, dir string) script {
 		processes := l.manager.options.Processes
 		return s.Load(ctx, js.Options{
 			Processes: processes,
-			Dir:       l.at.Directory,
+			Dir:       l.scriptDirectory(),
 			Env:       processes.Secrets().Environ(),
 			Log:       slog.New(zapslog.NewHandler(l.log.Core())),
 		})
 	}
 	return script{revision: s.Revision, files: s.Watch, guards: s.Guards, load: load}
+}
+
+// scriptDirectory returns where scripts run, or "" for an empty folder. They are outside the sandbox,
+// and a runtime, its version manager and what a script starts all obey files of their directory.
+func (l *Location) scriptDirectory() string {
+	l.mu.Lock()
+	base := l.base
+	l.mu.Unlock()
+	if base.Shared() {
+		return ""
+	}
+	return l.at.Directory
 }
 
 // script returns a script's current revision, and the files that it depends on.

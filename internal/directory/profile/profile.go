@@ -133,6 +133,11 @@ func lastOfEach[T any](items []T, key func(T) string) []T {
 	return slices.CompactFunc(items, func(a, b T) bool { return key(a) == key(b) })
 }
 
+// Shared reports whether a member can change the workspace's files now. It may read links.
+func (p *Profile) Shared() bool {
+	return p.sandboxes.Member() != "" || p.sandboxes.Shared(p.Location.Root)
+}
+
 // Scope returns the user and the directory whose profile this is.
 func (p *Profile) Scope() identity.Scope {
 	return identity.Scope{User: p.User, Directory: p.Location.Directory}

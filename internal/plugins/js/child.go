@@ -46,10 +46,19 @@ func start(main string, o Options) (*child, error) {
 	c := &child{conn: newConn(o.Limits), gone: make(chan struct{})}
 	printed := &output{log: o.Log, limit: o.Limits.OutputBytes, onExceeded: c.end}
 	tree := o.Processes.Tree(uuid.NewString())
+	var scratch string
 	release := func() {
 		tree.Stop()
 		requests.Close()
 		replies.Close()
+		_ = os.RemoveAll(scratch) // It is among the temporary files.
+	}
+	if o.Dir == "" {
+		if scratch, err = os.MkdirTemp("", "troupe-plugin-"); err != nil {
+			release()
+			return nil, fmt.Errorf("start %s: %w", argv[0], err)
+		}
+		o.Dir = scratch
 	}
 	root, err := tree.Start(exec.Command{
 		Argv:   slices.Concat([]string{"/bin/sh", "-c", moveChannel, "sh"}, argv, []string{main}),

@@ -16,7 +16,7 @@ import (
 // Options say how a script's processes are run.
 type Options struct {
 	Processes exec.Executor
-	// Dir is their working directory.
+	// Dir is their working directory. If it is "", each gets an empty folder of its own.
 	Dir string
 	// Env is their whole environment. Its PATH, or TROUPE_PLUGIN_RUNTIME, gives
 	// the runtime.

@@ -3,6 +3,7 @@ package mcp
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,11 +96,20 @@ func (s *server) command(t trust) (exec.Command, error) {
 		return command, err
 	}
 	command.Sandbox = *sandbox
-	if t == forMember && c.Dir == "" && len(c.Secrets) > 0 {
-		// Programs such as npx and python run what they find in their directory, and it would get the secrets.
-		command.Dir = sandbox.Home
+	// Programs such as npx and python run what they find in their directory.
+	if c.Dir == "" && s.outranksFiles(t) {
+		command.Dir = cmp.Or(sandbox.Home, os.Getenv("HOME"), "/")
 	}
 	return command, nil
+}
+
+// outranksFiles reports whether the server has secrets or rights that a member who can change its directory lacks.
+func (s *server) outranksFiles(t trust) bool {
+	if t == forAdmin {
+		isShared := s.pool.options.IsShared
+		return isShared != nil && isShared(s.group.scope.Directory)
+	}
+	return t == forMember && len(s.config.Secrets) > 0
 }
 
 func newLocal(conn *connection, processes exec.Executor, command exec.Command) (*local, error) {

@@ -50,6 +50,8 @@ type Options struct {
 	Processes func(user string) exec.Executor
 	// IsMember, if set, reports whether a user is a member now. That needs Sandbox.
 	IsMember func(user string) bool
+	// IsShared, if set, reports whether a member can change a directory's files. That needs Sandbox.
+	IsShared func(directory string) bool
 	// Sandbox, if set, returns what confines a server.
 	Sandbox func(Program) (*policy.Policy, error)
 	Grace   time.Duration // given to a cancelled call; 2 s when 0
