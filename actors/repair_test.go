@@ -81,10 +81,12 @@ func TestARepairOfALostTableNamesItsSessionsAndLiftsNoBudget(t *testing.T) {
 	w := start(t, nil)
 	must(t, w.SetDayBudget(w.ctx, &session.Budget{Steps: 100}))
 	lost := w.chat().turn("hi")
+	must(t, w.Delete(w.ctx, w.chat().turn("hi").id))
 	w.restart() // A start writes the log into a table.
 	must(t, w.Change(w.ctx, lost.id, session.Changed{Title: new("Lost")}))
 	r := w.repaired("*.sst", func(content []byte) []byte { return content[:100] })
 	equal(t, slices.Contains(r.Losses, backup.Loss{Stream: lost.id, Problem: "the whole session is lost"}), true)
+	contains(t, fmt.Sprint(r.Losses), "some usage of deleted sessions may be lost")
 	w.wantPauseUntilReset()
 }
 

@@ -46,8 +46,8 @@ func salvageStreams(
 		return err
 	}
 	env := lifecycle.Env{Policy: &lifecycle.Policy{}, Now: millis(time.Now())}
-	// The damage may hide the budget's stream, but its name is known.
-	streams = append(streams, store.BudgetStream)
+	// The damage may hide the streams that budgets rest on, but their names are known.
+	streams = append(streams, store.BudgetStream, store.UsageStream)
 	slices.Sort(streams)
 	streams = slices.Compact(streams)
 
