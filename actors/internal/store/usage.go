@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -12,9 +13,13 @@ import (
 	"github.com/troupe/troupe/persistence"
 )
 
-// lateUsage is how long after its last update an idle session may still have used a model,
-// as for a title, or by the clock of another node.
-const lateUsage = session.Millis(24 * time.Hour / time.Millisecond)
+const (
+	// lateUsage is how long after its last update an idle session may still have used a model,
+	// as for a title, or by the clock of another node.
+	lateUsage = session.Millis(24 * time.Hour / time.Millisecond)
+	// maxReplayed bounds the sessions of format 1 whose tallies are kept in memory.
+	maxReplayed = 50_000
+)
 
 // listedUsage is the part of a session's list entry that accounts for it. It is written with
 // the events that change it, so counting costs no write of its own.
@@ -46,12 +51,34 @@ type usageEntry struct {
 	listedUsage
 }
 
+// lacksTallies reports whether the entry is of format 1, and its session has usage.
+func (e usageEntry) lacksTallies() bool { return e.Tallies == nil && e.Usage != session.Usage{} }
+
 // covers reports whether the entry has all of its session's tallies from a time on.
 func (e usageEntry) covers(since session.Millis) bool {
-	if e.Tallies == nil {
-		return e.Usage == session.Usage{}
+	return !e.lacksTallies() && (e.Omitted == 0 || e.Omitted < since)
+}
+
+// replayedTallies are those of sessions whose entries lack them. They stay right for as long
+// as that is so, since the commit of any new usage replaces the entry.
+type replayedTallies struct {
+	mu        sync.Mutex
+	bySession map[string][]lifecycle.Tally
+}
+
+// get returns nil for a session that has not been replayed.
+func (r *replayedTallies) get(id string) []lifecycle.Tally {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.bySession[id]
+}
+
+func (r *replayedTallies) put(id string, tallies []lifecycle.Tally) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.bySession) < maxReplayed {
+		r.bySession[id] = append([]lifecycle.Tally{}, tallies...)
 	}
-	return e.Omitted == 0 || e.Omitted < since
 }
 
 // ListedTallies returns the user and the recent tallies of a session's list entry.
@@ -118,10 +145,16 @@ func (u *Usage) Read(ctx context.Context, whose Whose, since session.Millis) (Ta
 	if err != nil {
 		return nil, err
 	}
+	format1 := map[string]bool{}
 	q := persistence.ListQuery{Scope: whose.scope(), After: &persistence.Position{Time: int64(max(since-lateUsage, 0))}}
 	err = u.store.journal.List(q, func(at persistence.Position, data []byte) bool {
 		var entry usageEntry
-		if err := json.Unmarshal(data, &entry); err == nil && entry.covers(since) {
+		err := json.Unmarshal(data, &entry)
+		if entry.lacksTallies() {
+			format1[at.Stream] = true
+			entry.Tallies = u.replayed.get(at.Stream)
+		}
+		if err == nil && entry.covers(since) {
 			take(entry.User, at.Stream, entry.Tallies)
 			delete(toReplay, at.Stream)
 		} else {
@@ -137,10 +170,15 @@ func (u *Usage) Read(ctx context.Context, whose Whose, since session.Millis) (Ta
 			continue
 		}
 		state, err := u.store.latest(id)
-		if err == nil {
-			take(state.Info.User, id, state.Tallies)
-		} else if !errors.Is(err, session.ErrNotFound) && !errors.Is(err, persistence.ErrCorrupt) {
+		if errors.Is(err, session.ErrNotFound) || errors.Is(err, persistence.ErrCorrupt) {
+			continue
+		}
+		if err != nil {
 			return nil, err
+		}
+		take(state.Info.User, id, state.Tallies)
+		if format1[id] {
+			u.replayed.put(id, state.Tallies)
 		}
 	}
 	if err := ctx.Err(); err != nil {

@@ -31,7 +31,8 @@ func IsUsageStream(stream string) bool { return strings.TrimSuffix(stream, spare
 // it is erased they move to a ledger. That soon adds them up, so it grows with the days, users
 // and models, and not with the sessions. It is safe for concurrent use.
 type Usage struct {
-	store *Store
+	store    *Store
+	replayed replayedTallies
 
 	log rolling
 	// kept is the state of the log, and nextSettling when to look for tallies to settle. The log's lock guards both.
@@ -67,6 +68,7 @@ type keeping struct {
 // Usage returns the usage of the store's sessions. It reads nothing. Keep it: it caches the ledger.
 func (s *Store) Usage() *Usage {
 	u := &Usage{store: s}
+	u.replayed.bySession = map[string][]lifecycle.Tally{}
 	u.log = rolling{journal: s.journal, name: UsageStream, state: u}
 	return u
 }
