@@ -205,6 +205,7 @@ func TestAFloodOvershootsAUsersBudgetByAFewCalls(t *testing.T) {
 	ann.set(users.OwnLimits{Running: new(0)})
 	for _, c := range flood {
 		equal(t, c.wait().status().Info.Outcome, session.Succeeded)
+		equal(t, len(only[session.StepEnded](c.log())), 1) // A call that was refused leaves no failed step.
 	}
 	equal(t, len(w.requests.all()), len(flood))
 }
@@ -256,8 +257,14 @@ func TestTheSessionsOfFormat1AreTheAdminsUsage(t *testing.T) {
 			want += streamed.Usage.Output
 		}
 	}
-	report := w.usage(session.UsageQuery{From: "2000-01-01", To: "2100-01-01", Group: byUser.Group})
+	always := session.UsageQuery{From: "2000-01-01", To: "2100-01-01", Group: byUser.Group}
+	report := w.usage(always)
 	equal(t, len(report.Rows), 1)
 	equal(t, report.Rows[0].User, "admin")
 	equal(t, want > 0 && report.Total.Output >= want, true) // Titles and summaries come on top.
+
+	// Only the first report replays them.
+	w.faults.replayed.Store(0)
+	equal(t, w.usage(always), report)
+	equal(t, w.faults.replayed.Load(), 0)
 }

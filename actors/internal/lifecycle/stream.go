@@ -79,7 +79,9 @@ func (c StreamFailed) decide(d *decision) error {
 	}
 	d.chargeUnused(c.Usage)
 	if c.NoBudget {
-		d.discardStep("A limit was reached before this step could begin.")
+		// A retry pauses as a new step does, and leaves no failed message behind.
+		reached := session.Failure{Type: session.FailureBudget, Message: "A limit was reached before the model was called."}
+		d.emit(session.RetryScheduled{Message: c.Message, Attempt: c.Attempt + 1, At: d.env.Now, Failure: reached})
 		return nil
 	}
 	if trial := d.nextTrial(c); trial != nil {
