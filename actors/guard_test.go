@@ -20,6 +20,18 @@ func TestAKeyInAFileIsRedacted(t *testing.T) {
 	equal(t, w.chat().turn("go").transcript()[1], "assistant: shell=key: [redacted]")
 }
 
+func TestWhatTheHostPutsInAPromptIsRedacted(t *testing.T) {
+	const key = "sk-0123456789abcdef"
+	t.Setenv("OPENAI_API_KEY", key)
+	w := start(t, nil, configured("\"commands\":{\"do\":{\"template\":\"!`cat notes`\"}}"))
+	notes := filepath.Join(w.dir, "notes")
+	must(t, os.WriteFile(notes, []byte("key: "+key), 0o600))
+	item, err := w.chat().send(Prompt{Command: "do", Files: []session.File{{URI: "file://" + notes}}})
+	must(t, err)
+	equal(t, item.Input.Text, "key: [redacted]")
+	equal(t, string(item.Input.Files[0].Data), "key: [redacted]")
+}
+
 func TestAReplyThatWasFilteredIsNoSuccess(t *testing.T) {
 	const body = "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"content_filter\"}]}\n\ndata: [DONE]\n\n"
 	w := start(t, script{"filtered": {{Status: 200, Body: body}}})

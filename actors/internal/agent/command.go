@@ -101,7 +101,7 @@ func (p *preparation) runShell(ctx context.Context, line string) (string, error)
 		return "", errNotStarted
 	}
 	result, err := plan.Run(ctx)
-	return strings.Join(result.Output, "\n"), err
+	return p.Secrets.Redact(strings.Join(result.Output, "\n")), err
 }
 
 // deniedCommand is a command line that a permission rule denies.

@@ -263,6 +263,10 @@ func (p *preparation) attach(ctx context.Context) (Prepared, error) {
 			if f.URI != local[i].URI {
 				p.Input.Files[i].URI = f.URI
 			}
+			// What the host has read from its disk is redacted, as it is for the read tool.
+			if loaded := &p.Input.Files[i]; loaded.URI != "" && loaded.MIME == "text/plain" {
+				loaded.Data = []byte(p.Secrets.Redact(string(loaded.Data)))
+			}
 		}
 		// This is apart from the reading, so that a slow resize is not taken for a hung disk.
 		if err := attachment.Fit(ctx, p.Input.Files, p.images); err != nil {
