@@ -92,7 +92,7 @@ func isSetting(name, value string) bool {
 // shorter than other secrets, unless it is a plain word that would be blanked out of every file.
 func Telltales(value string, isCredential bool) (values []string) {
 	value = strings.TrimSpace(value)
-	isWord := !strings.ContainsFunc(value, unicode.IsDigit) || !strings.ContainsFunc(value, unicode.IsLetter)
+	isWord := strings.TrimFunc(value, unicode.IsLower) == ""
 	if len(value) >= minRedacted || (isCredential && len(value) >= minEmbedded && !isWord) {
 		values = append(values, value)
 	}

@@ -60,7 +60,8 @@ func TestAMemberInheritsOnlySettings(t *testing.T) {
 func TestTelltales(t *testing.T) {
 	const line = "MIIEvQIBADANBgkqhkiG9w0B"
 	for value, want := range map[string][]string{
-		"hunter22": {"hunter22"}, "postgres": nil, "a1": nil, "--\n" + line + "\n--": {"--\n" + line + "\n--", line},
+		"hunter22": {"hunter22"}, "ada-secret": {"ada-secret"}, "TopSecret": {"TopSecret"},
+		"postgres": nil, "a1": nil, "--\n" + line + "\n--": {"--\n" + line + "\n--", line},
 	} {
 		if got := Telltales(value, true); !slices.Equal(got, want) {
 			t.Errorf("%q: got %q", value, got)
