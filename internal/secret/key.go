@@ -45,13 +45,18 @@ type Keys struct {
 	File string
 	// Shared says that other nodes must be able to open what this one seals.
 	Shared bool
+
+	// retired has the lines of earlier keys that came with those in Given.
+	retired []string
 }
 
 // KeysOf returns the keys that the environment gives the host in a data folder.
 func KeysOf(dataDir string, getenv func(string) string) (Keys, error) {
 	keys := Keys{File: filepath.Join(dataDir, KeyFile)}
 	for _, name := range []string{KeyVariable, OldKeyVariable} {
-		material := strings.TrimSpace(text.Decode([]byte(getenv(name))))
+		// The variable may hold all the text of a key file.
+		parts := strings.Split(text.Decode([]byte(getenv(name))), "\n"+retiredMark)
+		material := strings.TrimSpace(parts[0])
 		switch {
 		case material == "":
 			continue
@@ -61,6 +66,9 @@ func KeysOf(dataDir string, getenv func(string) string) (Keys, error) {
 			return Keys{}, fmt.Errorf("%s is set, but %s is not", OldKeyVariable, KeyVariable)
 		}
 		keys.Given = append(keys.Given, material)
+		for _, sealed := range parts[1:] {
+			keys.retired = append(keys.retired, retiredMark+strings.TrimSpace(sealed))
+		}
 	}
 	return keys, nil
 }
@@ -88,7 +96,7 @@ func (k Keys) read() (held []key, err error) {
 		held = append(held, derive(material, true))
 	}
 	lines, err := k.lines()
-	for _, line := range lines {
+	for _, line := range slices.Concat(k.retired, lines) {
 		sealed, isRetired := strings.CutPrefix(line, retiredMark)
 		if !isRetired {
 			held = append(held, derive(line, k.inFile()))

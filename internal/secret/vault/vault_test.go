@@ -218,6 +218,23 @@ func TestARotationSurvivesACrashAtEveryWrite(t *testing.T) {
 	}
 }
 
+func TestTheKeyFilesTextWorksAsTheVariable(t *testing.T) {
+	j, keys := newJournal(t), inFile(t)
+	s := j.start(keys)
+	s.put("ada", Draft{Kind: Key, Name: "p", Value: "adas"})
+	inBackup := must(s.Sealer().Seal("earlier", "test"))
+	must(s.Rotate(t.Context()))
+	must(s.Rotate(t.Context()))
+
+	saved := strings.ReplaceAll(string(must(os.ReadFile(keys.File))), "\n", "\r\n")
+	env := map[string]string{secret.KeyVariable: saved}
+	keys = must(secret.KeysOf(t.TempDir(), func(name string) string { return env[name] }))
+	wantKey(t, j.start(keys), "ada", "adas")
+	if _, err := newJournal(t).start(keys).Sealer().Open(inBackup, "test"); err != nil {
+		t.Errorf("it does not open an earlier backup: %v", err)
+	}
+}
+
 func TestAClusterChangesItsKeyOneNodeAtATime(t *testing.T) {
 	j := newJournal(t)
 	waiting := j.start(given("old"))
