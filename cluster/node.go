@@ -172,6 +172,7 @@ func (n *node) assemble(b logBroker, network route.Network) port.Node {
 		Self:     n.self,
 		Members:  n.members,
 		Journal:  n.journal,
+		Voters:   c.Peers,
 		Sessions: n.host.Sessions,
 		Workload: n.host.Workload,
 		Lease:    c.Lease,

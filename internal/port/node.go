@@ -195,6 +195,8 @@ type Admin interface {
 type Peers interface {
 	// Others returns the addresses of the other nodes that are up.
 	Others() []string
+	// Voters returns those of all voters, up or not, or none if an existing NATS cluster keeps the log.
+	Voters() []string
 	// Home returns the address of the node that has a managed workspace or would take it, or "".
 	Home(workspace string) string
 	// Serve sets the handler of what other nodes forward to this one.

@@ -99,6 +99,7 @@ type singlePeers struct{}
 
 func (singlePeers) Home(string) string { return "" }
 func (singlePeers) Others() []string   { return nil }
+func (singlePeers) Voters() []string   { return nil }
 func (singlePeers) Serve(PeerHandler)  {}
 
 func (singlePeers) Forward(context.Context, string, []byte) (io.ReadCloser, error) {

@@ -18,6 +18,8 @@ type Query struct {
 	After string
 	// Limit, unless it is zero, is the most records to return.
 	Limit int
+	// Local lets a cluster's node answer from its own copy, with what it has published so far.
+	Local bool
 }
 
 // listed is an entry of a list. text is the record's version, unless that is large or damaged.
@@ -39,7 +41,7 @@ func (t *Table[T]) List(q Query) ([]Record[T], error) {
 			page = slices.Delete(page, q.Limit, len(page))
 		}
 	}
-	err := t.walk(scopeList(t.kind.Name, q.Scope), func(entry listed, _ session.Millis) bool {
+	err := t.walk(persistence.ListQuery{Scope: scopeList(t.kind.Name, q.Scope), Local: q.Local}, func(entry listed, _ session.Millis) bool {
 		if q.After == "" || compare(entry.id, q.After) > 0 {
 			page = append(page, entry)
 		}
@@ -87,7 +89,7 @@ func (t *Table[T]) Newest(scope string, afterCreated session.Millis, afterID str
 
 // Count returns how many records a scope has, or the table if scope is "". It decodes none.
 func (t *Table[T]) Count(scope string) (count int, err error) {
-	err = t.walk(scopeList(t.kind.Name, scope), func(listed, session.Millis) bool {
+	err = t.walk(persistence.ListQuery{Scope: scopeList(t.kind.Name, scope)}, func(listed, session.Millis) bool {
 		count++
 		return true
 	})
@@ -99,7 +101,7 @@ func (t *Table[T]) Count(scope string) (count int, err error) {
 // that are due, it passes over those for whose id skip holds. skip may be nil.
 func (t *Table[T]) Due(now session.Millis, limit int, skip func(id string) bool) (due []Record[T], next session.Millis, err error) {
 	var page []listed
-	err = t.walk(dueList(t.kind.Name), func(entry listed, at session.Millis) bool {
+	err = t.walk(persistence.ListQuery{Scope: dueList(t.kind.Name)}, func(entry listed, at session.Millis) bool {
 		if at <= now && skip != nil && skip(entry.id) {
 			return true
 		}
@@ -117,9 +119,9 @@ func (t *Table[T]) Due(now session.Millis, limit int, skip func(id string) bool)
 	return due, next, err
 }
 
-func (t *Table[T]) walk(list string, visit func(entry listed, due session.Millis) bool) error {
+func (t *Table[T]) walk(list persistence.ListQuery, visit func(entry listed, due session.Millis) bool) error {
 	prefix := t.stream("")
-	return unavailable(t.store.journal.List(persistence.ListQuery{Scope: list}, func(at persistence.Position, text []byte) bool {
+	return unavailable(t.store.journal.List(list, func(at persistence.Position, text []byte) bool {
 		return visit(listed{id: strings.TrimPrefix(at.Stream, prefix), text: text}, session.Millis(at.Time))
 	}))
 }

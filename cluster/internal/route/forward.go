@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"go.uber.org/zap"
@@ -33,6 +34,9 @@ func (r *Router) Others() (addresses []string) {
 	}
 	return addresses
 }
+
+// Voters implements [port.Peers].
+func (r *Router) Voters() []string { return slices.Clone(r.config.Voters) }
 
 // Home implements [port.Peers].
 func (r *Router) Home(workspace string) string { return r.config.Journal.Place(workspace).Address }

@@ -42,6 +42,7 @@ type Config struct {
 	Self    *member.Self
 	Members *member.Table
 	Journal Journal
+	Voters  []string
 
 	Sessions port.Sessions
 	Workload port.Workload

@@ -192,7 +192,6 @@ func (s *Server) revokeCookie(r *http.Request, secret string) error {
 		return err
 	}
 	s.host.Audit.Record(ctx, audit.Entry{Action: "token.revoke", Subject: access.User, Target: access.Token.ID, Detail: "signed out"})
-	s.syncUsers(ctx)
 	return nil
 }
 

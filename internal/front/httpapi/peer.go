@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/identity"
+	"github.com/troupe/troupe/internal/identity/users"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/tool/mcp"
 )
@@ -30,8 +32,8 @@ type peerMessage struct {
 	FailedMCP *identity.Scope `json:",omitempty"`
 	// MCPOverrides asks for the MCP servers that clients have added or removed.
 	MCPOverrides bool `json:",omitempty"`
-	// SyncUsers is answered once the receiver has every change to the users.
-	SyncUsers bool `json:",omitempty"`
+	// Users asks about the users that the receiver has in memory.
+	Users *users.Question `json:",omitempty"`
 	// ReloadSecrets is answered once the receiver has every change to this owner's secrets.
 	ReloadSecrets *string `json:",omitempty"`
 	// HeldKeys asks for the ids of the keys that the receiver can unseal with.
@@ -53,8 +55,8 @@ func (s *Server) servePeer(ctx context.Context, request []byte, reply port.Reply
 		return writeToPeer(reply, s.offer.MCP.Failures(s.localScope(*m.FailedMCP)))
 	case m.MCPOverrides:
 		return writeToPeer(reply, s.offer.MCP.Overrides())
-	case m.SyncUsers:
-		return writeToPeer(reply, s.host.Users.Sync(ctx) == nil)
+	case m.Users != nil:
+		return writeToPeer(reply, s.host.Users.Answer(ctx, *m.Users))
 	case m.ReloadSecrets != nil:
 		return writeToPeer(reply, s.reloadSecrets(*m.ReloadSecrets))
 	case m.HeldKeys:
@@ -126,6 +128,25 @@ func fanOut[T any](s *Server, ask func(address string) (T, error)) []peerAnswer[
 // askPeers is askPeer for all other nodes.
 func askPeers[T any](ctx context.Context, s *Server, m peerMessage) []peerAnswer[T] {
 	return fanOut(s, func(address string) (T, error) { return askPeer[T](ctx, s, address, m) })
+}
+
+// peerUsers implements [users.Peers].
+type peerUsers struct{ s *Server }
+
+func (p peerUsers) Others() []string { return p.s.node.Peers.Others() }
+
+func (p peerUsers) Voters() (others []string, needed int) {
+	others = p.s.node.Peers.Voters()
+	needed = len(others)/2 + 1
+	if i := slices.Index(others, p.s.node.Membership.Address()); i >= 0 {
+		return slices.Delete(others, i, i+1), needed - 1
+	}
+	return others, needed
+}
+
+func (p peerUsers) Ask(ctx context.Context, address string, q users.Question) bool {
+	yes, err := askPeer[bool](ctx, p.s, address, peerMessage{Users: &q})
+	return yes && err == nil
 }
 
 // withPeersFailures shows an MCP server as failed if it has failed on any node, since

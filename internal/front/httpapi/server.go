@@ -109,6 +109,7 @@ func New(h Host, o Options) *Server {
 	s.mux.HandleFunc("/", s.notFound)
 	s.lifetime, s.end = context.WithCancel(context.Background())
 	s.node.Peers.Serve(s.servePeer)
+	h.Users.Connect(peerUsers{s})
 	s.watcher.Go(func() { s.node.Membership.OnJoin(s.lifetime, s.adoptMCPOverrides) })
 	unlisten := s.offer.Listen(s.announce)
 	unlistenPlugins := s.offer.Plugins.Listen(s.announcePlugins)

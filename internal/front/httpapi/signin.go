@@ -117,7 +117,7 @@ func (s *Server) finishSignIn(w http.ResponseWriter, r *http.Request, _ none) er
 	if err != nil {
 		return s.refuseSignIn(r.Context(), err)
 	}
-	grant, err := s.admitPerson(r.Context(), person, users.Browser)
+	grant, err := s.signIn.Admit(r.Context(), person, users.Browser)
 	if err != nil {
 		return err
 	}
@@ -153,18 +153,13 @@ func (s *Server) pollDevice(ctx context.Context, in struct{ Body protocol.Device
 	if err != nil {
 		return answer, s.refuseSignIn(ctx, err)
 	}
-	grant, err := s.admitPerson(ctx, person, users.Terminal)
+	grant, err := s.signIn.Admit(ctx, person, users.Terminal)
 	if err != nil {
 		return answer, err
 	}
 	answer.Data.Token = new(tokenOf(grant.Token))
 	answer.Data.Token.Token = grant.Secret
 	return answer, nil
-}
-
-func (s *Server) admitPerson(ctx context.Context, p oidc.Person, kind users.Kind) (signin.Grant, error) {
-	defer s.syncUsers(ctx) // A refusal too may have revoked tokens.
-	return s.signIn.Admit(ctx, p, kind)
 }
 
 // refuseSignIn records an error of package oidc, and returns its response.
@@ -209,6 +204,5 @@ func (s *Server) link(ctx context.Context, action, name, issuer, subject string)
 		return oneUser{}, err
 	}
 	s.host.Audit.Record(ctx, audit.Entry{Action: action, Subject: u.ID, Target: subject})
-	s.syncUsers(ctx)
 	return data(s.userOf(u)), nil
 }

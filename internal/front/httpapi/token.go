@@ -90,7 +90,6 @@ func (s *Server) revokeToken(ctx context.Context, in inToken) error {
 	if err != nil {
 		return err
 	}
-	s.syncUsers(ctx)
 	entry := audit.Entry{Action: "token.revoke", Subject: u.ID, Target: revoked[0].ID, Detail: revoked[0].Label}
 	if len(revoked) > 1 {
 		entry.Detail += fmt.Sprintf(" (and %d that it has made)", len(revoked)-1)

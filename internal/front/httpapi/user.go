@@ -21,9 +21,6 @@ import (
 const (
 	usersPath = "/api/troupe/user"
 	userPath  = usersPath + "/{name}"
-
-	// syncUsersTimeout is how long a change waits for other nodes to take it in.
-	syncUsersTimeout = time.Second
 )
 
 func userRoutes() []route {
@@ -124,19 +121,10 @@ func (s *Server) updateUser(ctx context.Context, in userUpdate) (oneUser, error)
 	return data(s.userOf(u)), nil
 }
 
-// noteUserChange tells the other nodes and the audit stream of a change.
+// noteUserChange tells the audit stream of a change.
 func (s *Server) noteUserChange(ctx context.Context, action string, u users.User, change protocol.UserChange) {
-	s.syncUsers(ctx)
 	detail, _ := json.Marshal(change) // It has come from JSON.
 	s.host.Audit.Record(context.WithoutCancel(ctx), audit.Entry{Action: action, Subject: u.ID, Detail: string(detail)})
-}
-
-// syncUsers has the other nodes take in a change to a user, so that the next request finds it on
-// any of them. One that does not answer in time is safe all the same, by the registry's own rules.
-func (s *Server) syncUsers(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), syncUsersTimeout)
-	defer cancel()
-	askPeers[bool](ctx, s, peerMessage{SyncUsers: true})
 }
 
 // findGrants puts real paths in the place of the directories that a change grants, and refuses what no member may have.

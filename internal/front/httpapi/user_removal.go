@@ -82,7 +82,6 @@ func (s *Server) remove(ctx context.Context, before users.User, erase bool) (one
 	if erase && (before.Removed == nil || !before.Removed.Erase) {
 		s.host.Audit.Record(ctx, audit.Entry{Action: "user.erase", Subject: before.ID})
 	}
-	s.syncUsers(ctx)
 
 	ctx, cancel = context.WithTimeout(ctx, removalWait)
 	defer cancel()

@@ -44,7 +44,7 @@ func (r *Registry) Add(ctx context.Context, u User) (User, error) {
 		case err != nil:
 			return User{}, err
 		case created:
-			r.takeIn(ctx)
+			r.spread(ctx, u.ID, found.Version)
 			return u, nil
 		case found.Value.Removed == nil:
 			return User{}, fmt.Errorf("%w: there is a user %q already", session.ErrConflict, found.Value.Name)
@@ -112,11 +112,6 @@ func (r *Registry) update(ctx context.Context, id string, change func(*stored) e
 	if err != nil {
 		return stored{}, err
 	}
-	r.takeIn(ctx)
+	r.spread(ctx, changed.Value.ID, changed.Version)
 	return changed.Value, nil
-}
-
-// takeIn has this node's memory show its own write before that is acknowledged.
-func (r *Registry) takeIn(ctx context.Context) {
-	_ = r.Sync(ctx) // The write stands, and Run tries again.
 }

@@ -2,6 +2,8 @@ package users
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,11 +31,14 @@ type view struct {
 	byID map[string]*entry
 	// byHash has the tokens.
 	byHash map[string]Access
+	// digest is the same on all nodes that have the same versions of the records.
+	digest string
 }
 
 type entry struct {
 	stored
-	rights Rights
+	version uint64
+	rights  Rights
 }
 
 // memory is what keeps a registry's view current.
@@ -45,6 +50,9 @@ type memory struct {
 
 	// outdated is raised while the view lacks a change that this node has published.
 	outdated await.Flag
+	// loadMu is held from lowering outdated until the view has the change.
+	loadMu sync.Mutex
+	peers  atomic.Pointer[Peers]
 
 	roundMu sync.Mutex
 	// round is the one under way, or else the last.
@@ -139,37 +147,62 @@ func (r *Registry) roundSince(since time.Time) (_ *round, lateEnough bool) {
 
 func (r *Registry) sync(began time.Time) error {
 	if r.options.CatchUp != nil {
-		if err := r.options.CatchUp(); err != nil {
+		if err := r.catchUp(); err != nil {
 			return err
 		}
 	}
-	select {
-	case <-r.outdated:
-		if err := r.load(); err != nil {
-			r.outdated.Raise()
-			return err
-		}
-	default:
+	if err := r.refresh(); err != nil {
+		return err
 	}
 	r.confirmed.Store(&began)
 	r.extendStreams()
 	return nil
 }
 
-// load reads all users, and tells those whom a change may touch.
+// latest returns a view with every change that this node has published. Only the first call waits for the log.
+func (r *Registry) latest(ctx context.Context) (*view, error) {
+	if r.view.Load() == nil {
+		if err := r.Sync(ctx); err != nil {
+			return nil, err
+		}
+	}
+	err := r.refresh()
+	return r.view.Load(), err
+}
+
+// refresh reads the users again if they have changed.
+func (r *Registry) refresh() (err error) {
+	r.loadMu.Lock()
+	defer r.loadMu.Unlock()
+	select {
+	case <-r.outdated:
+		err = r.load()
+	default:
+	}
+	if err != nil {
+		r.outdated.Raise()
+	}
+	return err
+}
+
+// load reads all users from this node's copy, and tells those whom a change may touch.
 func (r *Registry) load() error {
-	records, err := r.table.List(record.Query{})
+	records, err := r.table.List(record.Query{Local: true})
 	if err != nil {
 		return err
 	}
 	v := &view{byID: map[string]*entry{builtIn.ID: r.entryOf(stored{User: builtIn})}, byHash: map[string]Access{}}
+	digest := sha256.New()
 	for _, rec := range records {
+		fmt.Fprintln(digest, rec.ID, rec.Version)
 		e := r.entryOf(rec.Value)
+		e.version = rec.Version
 		v.byID[e.ID] = e
 		for _, t := range e.Tokens {
 			v.byHash[t.Hash] = Access{User: e.ID, Admin: e.rights.Admin, Token: t.Token, hash: t.Hash}
 		}
 	}
+	v.digest = hex.EncodeToString(digest.Sum(nil))
 	for _, id := range slices.Sorted(maps.Keys(v.byID)) {
 		v.all = append(v.all, v.byID[id].User)
 	}

@@ -28,6 +28,8 @@ type node struct {
 	t testing.TB
 	// stall, if set, is how long catching up takes to fail.
 	stall atomic.Int64
+	// follow takes in the others' changes, as the log does unasked.
+	follow func() error
 }
 
 // inCluster runs a test with two nodes, on a fake clock.
@@ -49,11 +51,10 @@ func newNode(t *testing.T, journal port.Journal) *node {
 	n := &node{t: t}
 	store := record.NewStore(journal)
 	heard := map[string]persistence.Head{}
-	catchUp := func() error {
-		if stall := n.stall.Load(); stall > 0 {
-			await.Sleep(t.Context(), time.Duration(stall))
-			return session.ErrUnavailable
-		}
+	var mu sync.Mutex
+	n.follow = func() error {
+		mu.Lock()
+		defer mu.Unlock()
 		return journal.Streams(func(stream string, _ bool) bool {
 			if head, _ := journal.Head(stream); head != heard[stream] {
 				heard[stream] = head
@@ -61,6 +62,13 @@ func newNode(t *testing.T, journal port.Journal) *node {
 			}
 			return true
 		})
+	}
+	catchUp := func() error {
+		if stall := n.stall.Load(); stall > 0 {
+			await.Sleep(t.Context(), time.Duration(stall))
+			return session.ErrUnavailable
+		}
+		return n.follow()
 	}
 	n.Registry = New(Options{Records: store, CatchUp: catchUp})
 	go n.Run(t.Context())
