@@ -234,7 +234,8 @@ func (s *Service) Cancel(ctx context.Context, ref session.TaskRef) (session.Task
 	if err != nil {
 		return session.Task{}, err
 	}
-	return s.change(ctx, ref, func(t *task) error { return changedIf(t.cancel()) })
+	by := identity.From(ctx).Person()
+	return s.change(ctx, ref, func(t *task) error { return changedIf(t.cancel(by)) })
 }
 
 // Delete stops a task, and erases it with its session and its workspace. Once it has begun
@@ -244,7 +245,8 @@ func (s *Service) Delete(ctx context.Context, ref session.TaskRef) error {
 	if err != nil {
 		return err
 	}
-	if _, err := s.change(ctx, ref, func(t *task) error { return changedIf(t.drop(true)) }); err != nil {
+	by := identity.From(ctx).Person()
+	if _, err := s.change(ctx, ref, func(t *task) error { return changedIf(t.drop(true, by)) }); err != nil {
 		return err
 	}
 	if s.o.Passive {

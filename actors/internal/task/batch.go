@@ -44,6 +44,8 @@ type batch struct {
 	// Places counts the positions that have been given to tasks.
 	Places int  `json:"places,omitempty"`
 	Halt   halt `json:"halt,omitempty"`
+	// By is the person who has last cancelled or deleted it.
+	By string `json:"by,omitempty"`
 	// Active says that the leader may have something to do for it. Round rises whenever that
 	// is set, so that the leader does not clear it unseen.
 	Active bool `json:"active,omitempty"`
@@ -205,6 +207,7 @@ func (s *Service) CancelBatch(ctx context.Context, ref session.BatchRef) (sessio
 		if b.Halt == deleting {
 			return record.ErrUnchanged
 		}
+		b.By = identity.From(ctx).Person()
 		b.activate(cancelled)
 		return nil
 	})
@@ -212,7 +215,7 @@ func (s *Service) CancelBatch(ctx context.Context, ref session.BatchRef) (sessio
 		return session.Batch{}, err
 	}
 	// The leader does this too, but a batch that is sent again at once would hide the cancel from it.
-	if _, err := s.stopRunning(ctx, id); err != nil {
+	if _, err := s.stopRunning(ctx, id, r.Value.By); err != nil {
 		return session.Batch{}, err
 	}
 	return s.progress(ctx, id, &r.Value)
@@ -226,6 +229,7 @@ func (s *Service) DeleteBatch(ctx context.Context, ref session.BatchRef) error {
 		return err
 	}
 	_, err = s.batches.Update(ctx, id, func(b *batch) error {
+		b.By = identity.From(ctx).Person()
 		b.activate(deleting)
 		return nil
 	})

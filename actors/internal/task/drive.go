@@ -152,6 +152,15 @@ func (d driver) stepAsCaller(ctx context.Context) error {
 	return d.step(identity.With(ctx, caller))
 }
 
+// naming returns a context for what a person has asked of a task, so that the journal names them,
+// or nobody if person is empty. Their right to it was checked when they asked.
+func naming(ctx context.Context, person string) context.Context {
+	if person == "" {
+		return identity.With(ctx, identity.Caller{Kind: identity.Host})
+	}
+	return identity.With(ctx, identity.Caller{Kind: identity.Client, User: person, Admin: true})
+}
+
 // step returns nil once the task's record has changed. After an error it is taken again.
 func (d driver) step(ctx context.Context) error {
 	t := d.t

@@ -24,7 +24,7 @@ const (
 // finish stops all that is left of a task's work, pushes it if it has succeeded, and writes the result.
 func (d driver) finish(ctx context.Context) error {
 	t := d.t
-	if err := d.stopSessions(ctx); err != nil {
+	if err := d.stopSessions(naming(ctx, t.By)); err != nil {
 		return err
 	}
 	unmade := t.Location == nil && t.Workspace != ""
@@ -128,7 +128,7 @@ func (d driver) free(ctx context.Context) error {
 		return d.linger(ctx)
 	}
 	if t.Runs > 0 {
-		if err := d.o.Delete(ctx, t.Session); err != nil && !errors.Is(err, session.ErrNotFound) {
+		if err := d.o.Delete(naming(ctx, t.By), t.Session); err != nil && !errors.Is(err, session.ErrNotFound) {
 			return err
 		}
 	}

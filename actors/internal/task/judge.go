@@ -24,6 +24,8 @@ type verdict struct {
 	session.TaskResult
 	// requeue says that its batch has stopped it, and will go on with it.
 	requeue bool
+	// by is the person who has asked for this end, if anyone has.
+	by string
 }
 
 func ending(outcome session.Outcome, kind, message string) verdict {

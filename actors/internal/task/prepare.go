@@ -46,7 +46,7 @@ func (d driver) send(ctx context.Context) error {
 	defer context.AfterFunc(d.o.Closing, cancel)()
 	defer context.AfterFunc(ctx, func() {
 		if errors.Is(context.Cause(ctx), errUnwanted) {
-			_, _ = op.Ask(unstoppable, d.o.Sessions, d.t.Session, op.Interrupt{}) // The task's end interrupts again.
+			_, _ = op.Ask(naming(unstoppable, ""), d.o.Sessions, d.t.Session, op.Interrupt{}) // The task's end interrupts again.
 		}
 	})()
 
@@ -96,6 +96,9 @@ func (d driver) deliver(ctx, wanted context.Context) error {
 		return err
 	}
 	request.Gated = true
+	if t.Prompted && t.By != "" {
+		ctx = naming(ctx, t.By) // It is the host's own text, sent because they have resumed the task.
+	}
 	_, err = op.Ask(ctx, d.o.Sessions, t.Session, request)
 	if errors.Is(err, session.ErrNoEntry) {
 		return fmt.Errorf("there is no command named %q", t.Spec.Command)

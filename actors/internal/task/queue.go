@@ -79,7 +79,7 @@ func (s *Service) advance(ctx context.Context, id string, b *batch, q *queue) (e
 	case deleting:
 		return s.deleteSome(ctx, id, b)
 	case cancelled:
-		running, err = s.stopRunning(ctx, id)
+		running, err = s.stopRunning(ctx, id, b.By)
 	default:
 		running, err = s.fill(ctx, id, b, q)
 	}
@@ -121,12 +121,13 @@ func (s *Service) fill(ctx context.Context, id string, b *batch, q *queue) (runn
 
 // stopRunning cancels a batch's running tasks, which it will go on with if it is sent again.
 // It returns how many have yet to end.
-func (s *Service) stopRunning(ctx context.Context, id string) (int, error) {
+func (s *Service) stopRunning(ctx context.Context, id, by string) (int, error) {
 	running, err := s.inOrder(listOf(id, runningList))
 	if err != nil {
 		return 0, err
 	}
 	v := stoppedByBatch(session.FailureAborted, "The task's batch was cancelled. Send it again to go on.")
+	v.by = by
 	return len(running), inParallel(running, func(t *task) error {
 		if !t.working() {
 			return nil
@@ -138,7 +139,7 @@ func (s *Service) stopRunning(ctx context.Context, id string) (int, error) {
 
 // deleteSome has the next of a batch's tasks erased, or the batch itself once it has none.
 func (s *Service) deleteSome(ctx context.Context, id string, b *batch) error {
-	if _, err := s.stopRunning(ctx, id); err != nil {
+	if _, err := s.stopRunning(ctx, id, b.By); err != nil {
 		return err
 	}
 	some, err := s.tasks.List(record.Query{Scope: listOf(id, allList), Limit: maxDeleting})
@@ -146,7 +147,7 @@ func (s *Service) deleteSome(ctx context.Context, id string, b *batch) error {
 		return err
 	}
 	if len(some) > 0 {
-		return inParallel(some, func(r record.Record[task]) error { return s.drop(ctx, &r.Value) })
+		return inParallel(some, func(r record.Record[task]) error { return s.drop(ctx, &r.Value, b.By) })
 	}
 	if err := s.o.Budgets.Ledgers.Erase(b.Ledger); err != nil {
 		return err
@@ -155,10 +156,10 @@ func (s *Service) deleteSome(ctx context.Context, id string, b *batch) error {
 }
 
 // drop has a task erased.
-func (s *Service) drop(ctx context.Context, t *task) error {
+func (s *Service) drop(ctx context.Context, t *task, by string) error {
 	if t.Erased {
 		return nil
 	}
-	_, err := s.tasks.Update(ctx, keyOf(t.TaskRef), func(t *task) error { return changedIf(t.drop(true)) })
+	_, err := s.tasks.Update(ctx, keyOf(t.TaskRef), func(t *task) error { return changedIf(t.drop(true, by)) })
 	return ignoreNotFound(err)
 }

@@ -151,6 +151,7 @@ func (s *Service) restart(ctx context.Context, t *task, resumed bool, eligible f
 			return record.ErrUnchanged
 		}
 		latest.Unannounced = false
+		latest.By = identity.From(ctx).Person()
 		latest.start(now, resumed)
 		return nil
 	})
@@ -166,7 +167,7 @@ func (s *Service) SessionDeleted(ctx context.Context, info session.Info) error {
 		if t.Session != info.ID {
 			return record.ErrUnchanged
 		}
-		return changedIf(t.drop(t.Batch == ""))
+		return changedIf(t.drop(t.Batch == "", ""))
 	})
 	return ignoreNotFound(err)
 }

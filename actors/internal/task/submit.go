@@ -65,7 +65,7 @@ func (s *Service) StartBatch(ctx context.Context, n session.NewBatch) (session.B
 	})
 	if errors.Is(err, errDeleting) || errors.Is(err, session.ErrNotFound) {
 		// The deletion may have been through the batch's tasks before these were added.
-		dropErr := inParallel(plan.added, func(d *draft) error { return s.drop(context.WithoutCancel(ctx), &d.task) })
+		dropErr := inParallel(plan.added, func(d *draft) error { return s.drop(context.WithoutCancel(ctx), &d.task, "") })
 		err = errors.Join(errDeleting, dropErr)
 	}
 	if err != nil {
@@ -220,7 +220,7 @@ func (s *Service) carryOut(ctx context.Context, plan batchPlan, retry bool) erro
 func (s *Service) withdraw(ctx context.Context, t *task) error {
 	_, err := s.tasks.Update(ctx, keyOf(t.TaskRef), func(t *task) error {
 		if t.State == session.TaskQueued {
-			return changedIf(t.drop(true))
+			return changedIf(t.drop(true, ""))
 		}
 		wasRequeued := t.Requeued
 		t.Requeued = false

@@ -19,6 +19,9 @@ type task struct {
 	session.Task
 	Spec   spec            `json:"spec"`
 	Caller identity.Caller `json:"caller,omitzero"`
+	// By is the person who has last cancelled, resumed or deleted it, whom the journal names for what
+	// follows from that. It is empty if the task has since begun or ended by itself.
+	By string `json:"by,omitempty"`
 	// Place is the task's position in its batch, or in its user's line.
 	Place int `json:"place,omitempty"`
 	// Location is set once the task's directory exists.
@@ -244,20 +247,23 @@ func (t *task) conclude(v verdict) bool {
 	t.State = session.TaskFinishing
 	t.TaskResult = v.TaskResult
 	t.Requeued = v.requeue
+	t.By = v.by
 	return true
 }
 
 // cancel stops the task for good, and reports whether that has changed it.
-func (t *task) cancel() bool {
+func (t *task) cancel(by string) bool {
 	wasRequeued := t.Requeued
 	t.Requeued = false
-	concluded := t.conclude(interrupted(session.FailureAborted, "The task was cancelled. "+t.howToGoOn()))
+	v := interrupted(session.FailureAborted, "The task was cancelled. "+t.howToGoOn())
+	v.by = by
+	concluded := t.conclude(v)
 	return concluded || wasRequeued
 }
 
 // drop ends the task and has all that it made freed. With erase, the record goes too. It
 // reports whether that has changed the task.
-func (t *task) drop(erase bool) bool {
+func (t *task) drop(erase bool, by string) bool {
 	if t.Dropped && (t.Erased || !erase) {
 		return false
 	}
@@ -267,6 +273,7 @@ func (t *task) drop(erase bool) bool {
 	}
 	t.conclude(deleted())
 	t.Requeued = false
+	t.By = by
 	t.Dropped = true
 	t.Erased = t.Erased || erase
 	return true
