@@ -47,6 +47,7 @@ func (o *Offer) dismiss(u users.User) {
 	if !u.Removed.Erase {
 		return
 	}
+	o.Sandboxes.EraseUser(u.ID)
 	if err := o.Plugins.EraseUser(u.ID); err != nil {
 		o.log.Warn("cannot erase the files that plugins keep for a user", zap.String("user", u.ID), zap.Error(err))
 	}

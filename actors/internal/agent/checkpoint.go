@@ -41,8 +41,11 @@ func (r *runner) saveUntil(ctx, patience context.Context) (session.Checkpoint, e
 	if err := r.CheckOwner(); err != nil {
 		return session.Checkpoint{}, err
 	}
-	if err := r.open(ctx); err != nil {
-		return session.Checkpoint{}, err
+	// What a call has changed is saved even if its user has been removed meanwhile, which open would refuse.
+	if r.checkout == nil {
+		if err := r.open(ctx); err != nil {
+			return session.Checkpoint{}, err
+		}
 	}
 	return r.checkout.Save(ctx, patience)
 }
@@ -104,8 +107,14 @@ func (c *call) checkSameCheckout(ctx context.Context) error {
 	}
 	late, stop := outlast(ctx)
 	defer stop()
+	held := c.checkout
 	c.checkout = nil // Opening it again also brings the model's notice up to date.
-	if err := c.open(late); err != nil {
+	err := c.open(late)
+	if errors.Is(err, session.ErrForbidden) {
+		c.checkout = held // Its user has been removed, so no model will go on with these files.
+		return nil
+	}
+	if err != nil {
 		return err
 	}
 	if c.checkout.Rebuilds != began {

@@ -244,13 +244,22 @@ func (v *Service) Delete(ctx context.Context, id string) error {
 	return v.table.Delete(ctx, id, nil)
 }
 
-// StopUser pauses the schedules of a user's sessions. It can be repeated.
+// StopUser pauses the schedules of a user's sessions, and stops the conditions that are running. It can be repeated.
 func (v *Service) StopUser(ctx context.Context, id string) error {
 	all, err := v.table.List(record.Query{Scope: userScope(id)})
 	for _, r := range all {
-		if _, failed := v.Pause(ctx, r.ID); !errors.Is(failed, session.ErrUnknownSchedule) {
-			err = errors.Join(err, failed)
-		}
+		err = errors.Join(err, v.stop(ctx, r.ID))
+	}
+	return err
+}
+
+func (v *Service) stop(ctx context.Context, id string) error {
+	s, err := v.change(ctx, id, func(s *state, _ session.Millis) { s.pause() })
+	if err == nil && s.Checking {
+		_, err = op.Ask(ctx, v.Sessions, s.Session, op.Interrupt{})
+	}
+	if errors.Is(err, session.ErrNotFound) {
+		return nil
 	}
 	return err
 }

@@ -27,6 +27,8 @@ const (
 	tempRoot    = "tmp"
 	// directoryPrefix begins the name of a group that is no session's.
 	directoryPrefix = "dir_"
+	// ownerSeparator stands before the owner's id in such a name.
+	ownerSeparator = "-"
 	// maxUnused is how long such a group's folders are kept after its last program started.
 	maxUnused  = 30 * 24 * time.Hour
 	sweepPause = time.Hour
@@ -39,14 +41,15 @@ const (
 
 // directoryGroup names the group of the owner's programs that serve a directory.
 func (r *Resolver) directoryGroup(directory string) string {
-	if r.owner != "" {
-		directory = r.owner + ":" + directory
-	}
 	if r.apart != "" {
 		directory += "\x00" + r.apart
 	}
 	sum := sha256.Sum256([]byte(directory))
-	return fmt.Sprintf("%s%x", directoryPrefix, sum[:12])
+	group := fmt.Sprintf("%s%x", directoryPrefix, sum[:12])
+	if r.owner != "" {
+		group += ownerSeparator + r.owner
+	}
+	return group
 }
 
 func (r *Resolver) privateFolder(group string) string {
@@ -169,6 +172,28 @@ func (r *Resolver) Forget(group string) {
 	}
 }
 
+// EraseUser removes the folders of a user's programs that have served directories on this node.
+func (r *Resolver) EraseUser(user string) {
+	for group := range r.groups() {
+		_, owner, found := strings.Cut(group, ownerSeparator)
+		if found && owner == user && strings.HasPrefix(group, directoryPrefix) {
+			r.Forget(group)
+		}
+	}
+}
+
+// groups returns the groups that have a private folder.
+func (r *Resolver) groups() map[string]fs.DirEntry {
+	groups := map[string]fs.DirEntry{}
+	entries, _ := os.ReadDir(filepath.Join(r.options.DataDir, privateRoot)) // Other levels have none.
+	for _, entry := range entries {
+		if group, err := url.PathUnescape(entry.Name()); err == nil {
+			groups[group] = entry
+		}
+	}
+	return groups
+}
+
 // Run removes the folders of the sessions that another node has deleted, and those of
 // directories and checkouts that are no longer used, until ctx ends.
 func (r *Resolver) Run(ctx context.Context) {
@@ -184,10 +209,8 @@ func (r *Resolver) Run(ctx context.Context) {
 }
 
 func (r *Resolver) sweep() {
-	entries, _ := os.ReadDir(filepath.Join(r.options.DataDir, privateRoot)) // Other levels have none.
-	for _, entry := range entries {
-		group, _ := url.PathUnescape(entry.Name())
-		if group != "" && r.abandoned(group, entry) {
+	for group, entry := range r.groups() {
+		if r.abandoned(group, entry) {
 			r.Forget(group)
 		}
 	}

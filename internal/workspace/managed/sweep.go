@@ -188,7 +188,9 @@ func (m *Manager) sweepMirrors(ctx context.Context) (found int) {
 	folder := filepath.Join(m.o.DataDir, mirror.Folder)
 	cutoff := time.Now().Add(-cmp.Or(m.idleTime(), mirrorIdle))
 	keys := namesIn(folder)
-	old := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return modified(filepath.Join(folder, key)).After(cutoff) })
+	old := slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
+		return modified(filepath.Join(folder, key)).After(cutoff) && !m.mirrors.Ownerless(key)
+	})
 	if len(old) == 0 {
 		return len(keys)
 	}

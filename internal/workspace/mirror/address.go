@@ -34,12 +34,12 @@ type Repository struct {
 // has their own, since a clone can read all of a mirror, and others may have fetched more.
 func (r Repository) Key() string {
 	a, _ := parseAddress(r.URL) // Admit has checked it.
-	name := a.user + "@" + a.site() + a.name()
+	sum := sha256.Sum256([]byte(a.user + "@" + a.site() + a.name()))
+	key := hex.EncodeToString(sum[:16])
 	if r.User != "" {
-		name += "\n" + r.User // No address has a control character.
+		key += userSeparator + r.User
 	}
-	sum := sha256.Sum256([]byte(name))
-	return hex.EncodeToString(sum[:16])
+	return key
 }
 
 // Path returns the folder of a repository on this machine, and else "".

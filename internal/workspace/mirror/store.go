@@ -30,6 +30,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/secret"
 )
 
@@ -38,6 +39,8 @@ const (
 	Folder = "mirrors"
 	// scratchPrefix begins the folders beside the mirrors that last for one operation.
 	scratchPrefix = "tmp-"
+	// userSeparator stands before the user's id in a mirror's name.
+	userSeparator = "_"
 	// maxCheckouts bounds the clones that write their files at once.
 	maxCheckouts = 8
 )
@@ -111,7 +114,17 @@ func (s *Store) use(name string) (m *mirror, release func()) {
 	}
 }
 
-// Sweep frees what crashes have left, and the mirrors that nobody has used for a while.
+// Ownerless reports whether the mirror with this key is that of a user who has been removed.
+func (s *Store) Ownerless(key string) bool {
+	_, user, found := strings.Cut(key, userSeparator)
+	if !found {
+		return false
+	}
+	_, err := s.config.Access(user)
+	return errors.Is(err, session.ErrForbidden)
+}
+
+// Sweep frees what crashes have left, and the mirrors that are ownerless or have not been used for a while.
 // keep must have the repository of every workspace that still needs its mirror.
 func (s *Store) Sweep(keep []Repository, unusedFor time.Duration) error {
 	entries, err := os.ReadDir(s.dir)
@@ -121,9 +134,10 @@ func (s *Store) Sweep(keep []Repository, unusedFor time.Duration) error {
 	for _, entry := range entries {
 		name := entry.Name()
 		switch {
-		case strings.HasPrefix(name, scratchPrefix):
+		case slices.ContainsFunc(keep, func(r Repository) bool { return r.Key() == name }):
+		case strings.HasPrefix(name, scratchPrefix), s.Ownerless(name):
 			err = errors.Join(err, s.free(name, 0))
-		case !slices.ContainsFunc(keep, func(r Repository) bool { return r.Key() == name }):
+		default:
 			err = errors.Join(err, s.free(name, unusedFor))
 		}
 	}
