@@ -185,6 +185,23 @@ func TestAUsersBudgetCountsAllThatTheyHaveSpentAndNobodyElses(t *testing.T) {
 	equal(t, c.failure(), "")
 }
 
+func TestAPauseEndsIfTheDaysSpendHasFallen(t *testing.T) {
+	w := start(t, nil, configured(`"budget":{"day":{"steps":1}}`))
+	first := w.chat().turn("first")
+	w.chat().prompt("second").paused()
+
+	// Format 1 kept no usage of a session that it deleted, so an upgrade can lower the day's spend.
+	w.faults.onAppend(func(c *persistence.Commit, write func() error) error {
+		if store.IsUsageStream(c.Stream) {
+			return nil
+		}
+		return write()
+	})
+	must(t, w.Delete(w.ctx, first.id))
+	w.restart()
+	w.eventually("the turn goes on", func() bool { return len(w.requests.all()) == 2 })
+}
+
 func TestAFloodOvershootsAUsersBudgetByAFewCalls(t *testing.T) {
 	hold := make(chan struct{})
 	w := startWith(t, func(*scripted.Request) scripted.Reply { return scripted.Reply{Text: []string{"done"}, Hold: hold} })

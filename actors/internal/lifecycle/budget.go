@@ -8,7 +8,7 @@ import (
 )
 
 // ErrNoBudget refuses a model call whose step has started, because other sessions have
-// used up a budget since. The step is discarded, and the session pauses.
+// used up a budget since. The session pauses, and tries the step again afterwards.
 var ErrNoBudget = errors.New("a budget has been reached")
 
 // Standing is how a session's user and the host stand against their limits.

@@ -296,12 +296,11 @@ func (m *Meter) Holds(p *session.Paused) bool {
 	}
 	for _, a := range now.Accounts {
 		// A user's pause for the host's day has no figures to compare.
-		if a.User == "" && p.Account == (session.Account{Day: a.Day}) {
-			return a.Reached() == p.Limit || (p.Unpriced.ID != "" && a.Budget.Cost > 0)
-		}
+		hidden := a.User == "" && p.Account == session.Account{Day: a.Day}
+		binds := a.Reached() == p.Limit || (p.Unpriced.ID != "" && a.Budget.Cost > 0)
 		a.Spent = p.Spent
-		if a == p.Account {
-			return true
+		if hidden || a == p.Account {
+			return binds
 		}
 	}
 	return false
