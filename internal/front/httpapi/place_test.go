@@ -72,6 +72,17 @@ func TestAMemberIsRefusedAlikeWhereverTheyMayNotWork(t *testing.T) {
 	}
 }
 
+func TestAMemberWithNoPlaceIsToldSoInTheTerminalUI(t *testing.T) {
+	alice := newRig(t, "").member("alice")
+	events := alice.subscribe("")
+	shown := parse[protocol.LocationInfo](alice, alice.call(200, "GET /api/location", "").text).Directory
+	alice.refused(403, protocol.TagForbidden, "nowhere to work", "GET /api/location"+locationQuery(shown), "")
+	toast := events.last(protocol.EventToast).Text
+	if !strings.Contains(toast, "nowhere to work") || !strings.Contains(toast, fmt.Sprintf(`"directory":%q`, shown)) {
+		t.Errorf("the toast is %s", toast)
+	}
+}
+
 func TestAWithdrawnGrantEndsBackgroundWork(t *testing.T) {
 	r := newRig(t, "")
 	own := r.newFolders("") + "/own"

@@ -56,4 +56,6 @@ type ToastData struct {
 	Title   string `json:"title,omitempty"`
 	Message string `json:"message"`
 	Variant string `json:"variant"`
+	// Duration is in milliseconds. Without it the client chooses.
+	Duration int64 `json:"duration,omitempty"`
 }
