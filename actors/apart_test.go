@@ -96,6 +96,25 @@ func TestAPauseForTheHostsDayShowsAMemberNoFigures(t *testing.T) {
 	w.eventually("the turn goes on", func() bool { return len(w.requests.all()) == 2 })
 }
 
+func TestAMembersImportTakesOnlyTheirOwnDeletedID(t *testing.T) {
+	w := start(t, nil)
+	alice, bob := w.person("alice", users.Member), w.person("bob", users.Member)
+	live, hers, admins := alice.chat().id, alice.chat().id, w.chat().id
+	must(t, w.Delete(w.ctx, hers))
+	must(t, w.Delete(w.ctx, admins))
+	w.restart()
+	importAs := func(p person, id string) (err error) {
+		p.does(func() { _, err = w.Import(w.ctx, session.Info{ID: id, Setup: session.Setup{Directory: w.dir}}, nil) })
+		return err
+	}
+	for _, id := range []string{live, hers, admins} {
+		err := importAs(bob, id)
+		wantErr(t, err, session.ErrConflict)
+		contains(t, err.Error(), "has been used before")
+	}
+	must(t, importAs(alice, hers))
+}
+
 func TestAnImportsOriginOpensNoOtherUsersOutput(t *testing.T) {
 	replies := script{}
 	w := start(t, replies, configured(`"permissions":[{"action":"*","resource":"*","effect":"allow"}]`))

@@ -27,7 +27,7 @@ var allowed = map[string]string{
 		internal/port internal/record internal/workspace/... persistence internal/config/accounts internal/secret`,
 	"~undo":     "common ~lifecycle ~op ~store ~read internal/directory internal/tool internal/workspace/... persistence internal/secret",
 	"~schedule": "common ~lifecycle ~op ~schedule/slots internal/port internal/record",
-	"~seed":     "common ~lifecycle ~op ~store ~read",
+	"~seed":     "common ~lifecycle ~op ~store ~read internal/record",
 	"~reclaim":  "common ~store internal/port internal/workspace/...",
 	"~read":     "common ~lifecycle ~op ~store ~explain internal/port internal/workspace persistence",
 	"~turn":     "common ~lifecycle ~op ~store ~feed ~read",

@@ -48,6 +48,9 @@ func (f *Family) EraseChildren(ctx context.Context, state *lifecycle.State) erro
 	if err := f.ForgetSchedules(ctx, info.ID); err != nil {
 		return err
 	}
+	if err := f.NoteDeleted(ctx, info); err != nil {
+		return err
+	}
 	f.Outputs.Forget(info.ID)
 	f.ForgetSandbox(info.ID)
 	if state.DeletedBy != "" {

@@ -104,6 +104,8 @@ type Options struct {
 	Offer *directory.Offer
 	// ForgetSchedules removes the schedules of a session.
 	ForgetSchedules func(ctx context.Context, id string) error
+	// NoteDeleted keeps the id of a session for its user.
+	NoteDeleted func(context.Context, session.Info) error
 	// ForgetTask ends the task of a session, if it has one, and frees what that has made.
 	ForgetTask func(context.Context, session.Info) error
 	// ForgetSandbox removes an erased session's private home and temporary folder.

@@ -2,6 +2,7 @@ package op
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/troupe/troupe/actors/session"
@@ -55,4 +56,9 @@ func (e *RemoteError) Unwrap() []error {
 		}
 	}
 	return kinds
+}
+
+// IDTaken refuses a new session its id. It does not say whether the id is another user's or that of a deleted session.
+func IDTaken(id string) error {
+	return fmt.Errorf("%w: the id %s has been used before; choose another", session.ErrConflict, id)
 }

@@ -27,6 +27,9 @@ var messageKinds = []session.MessageKind{
 // Import makes a session from an exported transcript. The caller has checked info, and
 // Import checks the messages. An error from messages undoes the import.
 func (s *Seeder) Import(ctx context.Context, info session.Info, messages Messages) (session.Info, error) {
+	if err := s.checkID(ctx, info.ID); err != nil {
+		return session.Info{}, err
+	}
 	totals := session.Seeded{
 		Usage:    info.Usage,
 		Outcome:  info.Outcome,

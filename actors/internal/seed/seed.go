@@ -31,6 +31,7 @@ type Seeder struct {
 	Sessions op.Sessions
 	Store    *store.Store
 	Reader   *read.Reader
+	Deleted  Deleted
 	// InFlight is charged for the blobs of a part while they are in memory.
 	InFlight *inflight.Budget
 	// Images are the limits to which imported images are fitted.

@@ -18,17 +18,12 @@ var errDeletionStuck = fmt.Errorf(
 	"%w: the session's work was told to stop and has not ended; the deletion finishes by itself when it does",
 	session.ErrUnavailable)
 
-// idTaken does not say whether the id is another user's or that of a deleted session.
-func idTaken(id string) error {
-	return fmt.Errorf("%w: the id %s has been used before; choose another", session.ErrConflict, id)
-}
-
 func (c *coordinator) create(q op.Create) (op.Created, error) {
 	deleted := c.erased && c.state().Next == 0
 	foreign := c.state().Next > 0 && c.state().Info.User != q.Setup.User
 	switch {
 	case foreign || (deleted && q.Setup.User != ""):
-		return op.Created{}, idTaken(q.ID)
+		return op.Created{}, op.IDTaken(q.ID)
 	case deleted:
 		return op.Created{}, fmt.Errorf("%w: session %s was deleted, and its id cannot be used again", session.ErrConflict, q.ID)
 	}

@@ -225,6 +225,7 @@ func (p *Parts) buildFamily() {
 		Records: p.Records, Sessions: p.Sessions, Leader: p.Cluster.Leader, Ready: p.Ready,
 		WithRole: p.withRole, Zone: p.Config.Timezone, Clock: p.Clock, Log: p.Log,
 	})
+	deleted := seed.NewDeleted(p.Records)
 	p.Family = family.New(family.Options{
 		Env:             env,
 		Budgets:         p.Budgets,
@@ -235,6 +236,7 @@ func (p *Parts) buildFamily() {
 		Membership:      p.Cluster.Membership,
 		Drained:         p.untilDrained,
 		Ready:           p.Ready,
+		NoteDeleted:     deleted.Note,
 		ForgetTask:      p.Tasks.SessionDeleted,
 		ForgetSchedules: p.Schedules.Forget,
 		ForgetSandbox:   p.Offer.Sandboxes.Forget,
@@ -247,6 +249,7 @@ func (p *Parts) buildFamily() {
 		Sessions:  p.Sessions,
 		Store:     p.Store,
 		Reader:    env.Reader,
+		Deleted:   deleted,
 		InFlight:  p.BytesInFlight,
 		Images:    p.Config.Ceilings().Images,
 		Ready:     p.Ready,
