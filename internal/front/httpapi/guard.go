@@ -144,7 +144,7 @@ func (g *guard) authenticate(r *http.Request) (users.Access, error) {
 	}
 	given := hashCredentials(user, secret)
 	right := subtle.ConstantTimeCompare(given[:], g.credentials[:]) == 1
-	if !right || g.guessable {
+	if right && g.guessable || !right && g.hasUsers() {
 		if err := g.wrongPasswords.Wait(r.Context(), r.RemoteAddr, right); err != nil {
 			return users.Access{}, err
 		}
@@ -153,6 +153,13 @@ func (g *guard) authenticate(r *http.Request) (users.Access, error) {
 		return users.Access{}, errWrongPassword
 	}
 	return users.Access{User: identity.BuiltIn, Admin: true}, nil
+}
+
+// hasUsers reports whether a user has been added, or may have been. Until then wrong passwords are
+// not slowed, since they would hold up the password's holder, who has no token to fall back on.
+func (g *guard) hasUsers() bool {
+	known, err := g.users.Known()
+	return err != nil || len(known) > 1
 }
 
 func (g *guard) checkToken(r *http.Request, secret string) (access users.Access, err error) {

@@ -179,6 +179,9 @@ func TestOnlyGuessesAreSlowed(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s, secret := guardedServer(t, c.password)
+				if _, err := s.host.Users.Add(t.Context(), users.User{Name: "ada"}); err != nil {
+					t.Fatal(err)
+				}
 				h := s.Guard(http.NotFoundHandler())
 				for range 20 {
 					equal(t, "the status of a guess", statusOf(h, c.guess), 401)
@@ -189,6 +192,19 @@ func TestOnlyGuessesAreSlowed(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWrongPasswordsHoldNobodyUpOnAHostWithNoUsers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := guardedServer(t, password)
+		h := s.Guard(http.NotFoundHandler())
+		start := time.Now()
+		for range 50 {
+			equal(t, "the status of a guess", statusOf(h, "guess"), 401)
+		}
+		equal(t, "the status of the password", statusOf(h, password), 404)
+		equal(t, "the wait", time.Since(start), 0)
+	})
 }
 
 // guardedServer returns as much of a server as its guard needs, and an admin's token that expires.
