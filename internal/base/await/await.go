@@ -1,5 +1,5 @@
-// Package await has the two ways in which Troupe's loops wait: for a time, and for
-// a flag. Neither starts a goroutine.
+// Package await has the ways in which Troupe's loops wait: for a time, for a flag, and
+// for a semaphore. None starts a goroutine.
 package await
 
 import (
@@ -31,3 +31,29 @@ func (f Flag) Raise() {
 	default:
 	}
 }
+
+// A Semaphore has room for as many holders as its capacity. Make one with make.
+type Semaphore chan struct{}
+
+// Acquire waits for room. If ctx ends first, it returns the cause.
+func (s Semaphore) Acquire(ctx context.Context) error {
+	select {
+	case s <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// TryAcquire reports whether there was room.
+func (s Semaphore) TryAcquire() bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+// Release gives back what was acquired.
+func (s Semaphore) Release() { <-s }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/backoff"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/persistence"
@@ -138,7 +139,7 @@ type Chain struct {
 	workspace string
 
 	// writing has a token during a write, which guards epoch and stale.
-	writing chan struct{}
+	writing await.Semaphore
 	epoch   uint64
 	stale   error
 
@@ -184,7 +185,7 @@ func (s *Store) mark(ctx context.Context, workspace string) (*Chain, error) {
 		return nil, err
 	}
 	h.add(link{})
-	return &Chain{store: s, workspace: workspace, writing: make(chan struct{}, 1), epoch: head.Epoch, history: h}, nil
+	return &Chain{store: s, workspace: workspace, writing: make(await.Semaphore, 1), epoch: head.Epoch, history: h}, nil
 }
 
 // staleIfRefused keeps only a refusal's text, so that no session takes it to be about its own stream.
@@ -223,10 +224,10 @@ func (c *Chain) Rewrite(ctx context.Context, meta any, content Content) (Entry, 
 }
 
 func (c *Chain) write(ctx context.Context, meta any, content Content, replace bool) (Entry, error) {
-	if err := acquire(ctx, c.writing); err != nil {
+	if err := c.writing.Acquire(ctx); err != nil {
 		return Entry{}, err
 	}
-	defer func() { <-c.writing }()
+	defer c.writing.Release()
 	if c.stale != nil {
 		return Entry{}, c.stale
 	}

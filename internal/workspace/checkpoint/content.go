@@ -92,7 +92,7 @@ func (s *Store) upload(
 	}
 	defer func() {
 		if u.hasToken {
-			<-s.uploads
+			s.uploads.Release()
 		}
 	}()
 	err = content(u)
@@ -129,7 +129,7 @@ func (u *upload) add(p []byte) error {
 		return fmt.Errorf("%w: a checkpoint has over %d GiB", ErrTooLarge, MaxBytes>>30)
 	}
 	if u.entry.Size > maxInlineBytes && !u.hasToken {
-		if err := acquire(u.ctx, u.store.uploads); err != nil {
+		if err := u.store.uploads.Acquire(u.ctx); err != nil {
 			return err
 		}
 		u.hasToken = true

@@ -97,10 +97,10 @@ func (s *Store) checkRoom(size int) error {
 // appendPiece appends to a part. All uploads of a node take turns, so that at most one
 // piece is ahead of any other append.
 func (s *Store) appendPiece(ctx context.Context, c *persistence.Commit) error {
-	if err := acquire(ctx, s.pieces); err != nil {
+	if err := s.pieces.Acquire(ctx); err != nil {
 		return err
 	}
-	defer func() { <-s.pieces }()
+	defer s.pieces.Release()
 	inDoubt, err := s.send(ctx, c)
 	switch {
 	case inDoubt && errors.Is(err, persistence.ErrSequence):

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/base/clock"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/record"
@@ -52,9 +53,9 @@ type Store struct {
 	bases *record.Table[base]
 	holds *record.Table[hold]
 	// uploads has a token for each upload that has a part's buffer.
-	uploads chan struct{}
+	uploads await.Semaphore
 	// pieces has a token while a piece is being appended.
-	pieces chan struct{}
+	pieces await.Semaphore
 }
 
 // New returns a store. It reads nothing.
@@ -69,17 +70,7 @@ func New(o Options) *Store {
 		o:       o,
 		bases:   record.NewTable(o.Records, baseKind),
 		holds:   record.NewTable(o.Records, holdKind),
-		uploads: make(chan struct{}, maxUploads),
-		pieces:  make(chan struct{}, 1),
-	}
-}
-
-// acquire puts a token into a semaphore.
-func acquire(ctx context.Context, semaphore chan struct{}) error {
-	select {
-	case semaphore <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+		uploads: make(await.Semaphore, maxUploads),
+		pieces:  make(await.Semaphore, 1),
 	}
 }

@@ -42,10 +42,10 @@ func (m *Manager) keepMirror(ctx context.Context, s stored, packs []checkpoint.P
 		return true, err
 	}
 	turn := m.basing[crc32.ChecksumIEEE([]byte(s.Origin.Key()))%uint32(len(m.basing))]
-	if err := turn.acquire(ctx); err != nil {
+	if err := turn.Acquire(ctx); err != nil {
 		return false, err
 	}
-	defer turn.release()
+	defer turn.Release()
 	base := m.o.Checkpoints.Base(s.Origin.Key())
 	packs, err = base.Packs() // Those who had their turn before may have added some.
 	for err == nil {          // Each round adds a pack, and their number is bounded.

@@ -121,7 +121,7 @@ func (m *Manager) Close(ctx context.Context, handOver bool) {
 	m.end(errClosing)
 	m.each(m.known(), func(w *slot) error {
 		w.files <- struct{}{}
-		defer w.files.release()
+		defer w.files.Release()
 		if !handOver && m.isLoaded(w.id) {
 			m.warn(w.id, "cannot take a workspace's last checkpoint", m.save(ctx, w))
 		}

@@ -108,7 +108,7 @@ type Manager struct {
 	// building counts the checkouts that are being made.
 	building atomic.Int64
 	// basing lets one workspace at a time add to a base, so that no pack is uploaded twice.
-	basing [16]semaphore
+	basing [16]await.Semaphore
 	// freeing is held while mirrors and bases are freed, and to begin to use one.
 	freeing  sync.Mutex
 	sweepNow await.Flag
@@ -144,7 +144,7 @@ func New(o Options) *Manager {
 	}
 	m.life, m.end = context.WithCancelCause(context.Background())
 	for i := range m.basing {
-		m.basing[i] = make(semaphore, 1)
+		m.basing[i] = make(await.Semaphore, 1)
 	}
 	m.mirrors = mirror.New(mirror.Config{
 		Data:    o.DataDir,
@@ -174,26 +174,3 @@ func (m *Manager) now() session.Millis { return session.Millis(m.o.Clock.Now().U
 
 // makingPerUser leaves half of the cores to others, since making a workspace keeps one busy.
 func makingPerUser() int { return max(1, runtime.GOMAXPROCS(0)/2) }
-
-// A semaphore has a token for each holder.
-type semaphore chan struct{}
-
-func (s semaphore) acquire(ctx context.Context) error {
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (s semaphore) tryAcquire() bool {
-	select {
-	case s <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (s semaphore) release() { <-s }

@@ -40,10 +40,10 @@ func (m *Manager) Push(ctx context.Context, id string, n session.NewPush) (sessi
 	defer cancel()
 	w, release := m.hold(id)
 	defer release()
-	if err := w.pushing.acquire(ctx); err != nil {
+	if err := w.pushing.Acquire(ctx); err != nil {
 		return session.Push{}, err
 	}
-	defer w.pushing.release()
+	defer w.pushing.Release()
 	var checkout mirror.Checkout
 	var decided intent
 	err := m.withFiles(ctx, id, func(ctx context.Context, w *slot) error {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/workspace/checkpoint"
 	"github.com/troupe/troupe/persistence"
 )
@@ -22,9 +23,9 @@ type slot struct {
 	tenure   int
 
 	// pushing is held during a push, which leaves the files unlocked while it waits for the origin.
-	pushing semaphore
+	pushing await.Semaphore
 	// files is held to work on the checkout or the chain. It guards the fields down to rested.
-	files semaphore
+	files await.Semaphore
 	chain *checkpoint.Chain
 	mark  mark
 	// audited is the chain's head when the copy was last found not to be stale.
@@ -56,7 +57,7 @@ func (m *Manager) use(id string) *slot {
 	defer m.mu.Unlock()
 	w := m.slots[id]
 	if w == nil {
-		w = &slot{id: id, root: m.disk.Root(id), pushing: make(semaphore, 1), files: make(semaphore, 1)}
+		w = &slot{id: id, root: m.disk.Root(id), pushing: make(await.Semaphore, 1), files: make(await.Semaphore, 1)}
 		m.slots[id] = w
 	}
 	w.users++
@@ -81,7 +82,7 @@ func (m *Manager) known() []string {
 
 // locked runs work with a workspace's files to itself. Close ends its context.
 func (m *Manager) locked(ctx context.Context, w *slot, work func(context.Context) error) error {
-	if err := w.files.acquire(ctx); err != nil {
+	if err := w.files.Acquire(ctx); err != nil {
 		return err
 	}
 	return m.runLocked(ctx, w, work)
@@ -89,14 +90,14 @@ func (m *Manager) locked(ctx context.Context, w *slot, work func(context.Context
 
 // unlessLocked is locked for work that can wait for another time.
 func (m *Manager) unlessLocked(ctx context.Context, w *slot, work func(context.Context) error) error {
-	if !w.files.tryAcquire() {
+	if !w.files.TryAcquire() {
 		return nil
 	}
 	return m.runLocked(ctx, w, work)
 }
 
 func (m *Manager) runLocked(ctx context.Context, w *slot, work func(context.Context) error) error {
-	defer w.files.release()
+	defer w.files.Release()
 	if m.life.Err() != nil {
 		return errClosing
 	}

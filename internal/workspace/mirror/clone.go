@@ -57,10 +57,10 @@ func (s *Store) Clone(ctx context.Context, repo Repository, base Base, dir strin
 }
 
 func (s *Store) checkOut(ctx context.Context, repo Repository, base Base, dir string) error {
-	if err := acquire(ctx, s.checkouts); err != nil {
+	if err := s.checkouts.Acquire(ctx); err != nil {
 		return err
 	}
-	defer func() { <-s.checkouts }()
+	defer s.checkouts.Release()
 	if err := s.initClone(repo, base, dir); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/await"
 )
 
 const (
@@ -29,16 +30,16 @@ type mirror struct {
 	users int // guarded by Store.mu
 
 	// writer is held to change the mirror, and guards answers. Readers do without it.
-	writer  chan struct{}
+	writer  await.Semaphore
 	answers map[question]answer
 }
 
 // write runs f as the mirror's only writer.
 func (m *mirror) write(ctx context.Context, f func() error) error {
-	if err := acquire(ctx, m.writer); err != nil {
+	if err := m.writer.Acquire(ctx); err != nil {
 		return err
 	}
-	defer func() { <-m.writer }()
+	defer m.writer.Release()
 	return f()
 }
 

@@ -19,7 +19,6 @@
 package mirror
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"io/fs"
@@ -31,6 +30,7 @@ import (
 	"time"
 
 	"github.com/troupe/troupe/actors/session"
+	"github.com/troupe/troupe/internal/base/await"
 	"github.com/troupe/troupe/internal/secret"
 )
 
@@ -66,7 +66,7 @@ type Config struct {
 type Store struct {
 	config    Config
 	dir       string
-	checkouts chan struct{}
+	checkouts await.Semaphore
 
 	mu    sync.Mutex
 	inUse map[string]*mirror
@@ -83,7 +83,7 @@ func New(config Config) *Store {
 	return &Store{
 		config:    config,
 		dir:       filepath.Join(config.Data, Folder),
-		checkouts: make(chan struct{}, maxCheckouts),
+		checkouts: make(await.Semaphore, maxCheckouts),
 		inUse:     map[string]*mirror{},
 	}
 }
@@ -98,7 +98,7 @@ func (s *Store) use(name string) (m *mirror, release func()) {
 	defer s.mu.Unlock()
 	m = s.inUse[name]
 	if m == nil {
-		m = &mirror{gitDir: gitDir(filepath.Join(s.dir, name)), room: s.config.Room, writer: make(chan struct{}, 1)}
+		m = &mirror{gitDir: gitDir(filepath.Join(s.dir, name)), room: s.config.Room, writer: make(await.Semaphore, 1)}
 		s.inUse[name] = m
 	}
 	m.users++
@@ -156,14 +156,4 @@ func (s *Store) free(name string, unusedFor time.Duration) error {
 	err = os.Rename(path, trash)
 	s.mu.Unlock()
 	return errors.Join(err, os.RemoveAll(trash))
-}
-
-// acquire takes a place in slots, which the caller gives back by a receive.
-func acquire(ctx context.Context, slots chan<- struct{}) error {
-	select {
-	case slots <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
