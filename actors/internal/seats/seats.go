@@ -104,13 +104,13 @@ func (s *Seats) Reserve(info *session.Info, now session.Millis) {
 }
 
 func (s *Seats) claim(info *session.Info, claim lifecycle.SeatClaim, quiet bool) {
-	limit, _ := s.Limit(info.User)
-	if limit == 0 {
+	if info.User == "" {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.bySession[info.ID] != nil {
+	limit, _ := s.Limit(info.User)
+	if limit == 0 || s.bySession[info.ID] != nil {
 		return
 	}
 	t := &seat{user: info.User}
@@ -120,7 +120,7 @@ func (s *Seats) claim(info *session.Info, claim lifecycle.SeatClaim, quiet bool)
 	t.quiet.Store(false)
 }
 
-// ask needs the lock.
+// ask needs the lock, under which limit was read. An older one would undo a [Seats.resize].
 func (s *Seats) ask(id string, t *seat, limit int, claim lifecycle.SeatClaim) {
 	s.bySession[id] = t
 	t.ticket = s.slots.Ask(poolOf(t.user), limit, fair.Claim{Order: orderOf(claim)}, func(standing slots.Standing) {
@@ -201,12 +201,12 @@ func (s *Seats) Restore(due map[string]lifecycle.Note) {
 }
 
 func (s *Seats) restore(id string, note lifecycle.Note, claim lifecycle.SeatClaim) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	limit, err := s.Limit(note.User)
 	if err != nil || (limit == 0 && note.Queued == nil) {
 		return
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.bySession[id] == nil {
 		s.ask(id, &seat{user: note.User}, limit, claim)
 	}
@@ -227,25 +227,25 @@ func (s *Seats) Run(ctx context.Context) {
 	changed, stop := s.users.Watch()
 	defer stop()
 	for {
+		s.resize() // The first pass is for a change that came before the watch.
 		select {
 		case <-changed:
 		case <-ctx.Done():
 			return
 		}
-		for user := range s.claimants() {
-			if limit, err := s.Limit(user); err == nil {
-				s.slots.Resize(poolOf(user), limit)
-			}
-		}
 	}
 }
 
-func (s *Seats) claimants() map[string]bool {
+func (s *Seats) resize() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	found := map[string]bool{}
+	claimants := map[string]bool{}
 	for _, t := range s.bySession {
-		found[t.user] = true
+		claimants[t.user] = true
 	}
-	return found
+	for user := range claimants {
+		if limit, err := s.Limit(user); err == nil {
+			s.slots.Resize(poolOf(user), limit)
+		}
+	}
 }
