@@ -81,7 +81,7 @@ func TestAMemberClonesOnlyWhatIsListed(t *testing.T) {
 func TestWithTheHostsAccessAMemberPushesOnlyTheirOwnBranches(t *testing.T) {
 	s := newSite(t)
 	address := s.serveTeam()
-	s.sh(s.origin, "git branch theirs main")
+	s.sh(s.origin, "git branch theirs main; git tag v1 main")
 	work := func(user string) Checkout {
 		s.repo = must(s.Admit(user, address))
 		c, _ := s.create("")
@@ -96,6 +96,7 @@ func TestWithTheHostsAccessAMemberPushesOnlyTheirOwnBranches(t *testing.T) {
 	bobs := work("bob")
 	wantError(t, push(bobs, "main"), session.ErrForbidden, "the default branch")
 	wantError(t, push(bobs, "theirs"), session.ErrForbidden, "somebody else's")
+	wantError(t, push(bobs, "v1"), session.ErrForbidden, "already means refs/tags/v1")
 	s.ok(push(bobs, "fix"))
 	s.ok(push(bobs, "refs/heads/fix"))
 	s.want(s.origin, "git log -1 --format='%an %ce' fix; git rev-list --count main theirs", "bob bob@example.com\n1")

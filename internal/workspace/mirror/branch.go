@@ -19,12 +19,16 @@ type Branches interface {
 // credentials from any other, so it cannot do that itself.
 func (out outgoing) claim(ctx context.Context, o *origin, branch string) (isNew bool, err error) {
 	const advice = "push to a new branch, or with a git credential of your own"
-	l, err := o.list(ctx, "HEAD", heads+"*")
+	l, err := o.list(ctx, "HEAD", heads+"*", tags+branch, "refs/"+branch)
 	if err != nil {
 		return false, err
 	}
 	tip := l.ids[heads+branch]
 	if tip == "" {
+		// Whoever asks for that ref by its short name would get the member's branch.
+		if other := l.find(branch); other != "" {
+			return false, fmt.Errorf("%w: %s already means %s; push to a branch with another name", session.ErrForbidden, branch, other)
+		}
 		return true, out.checkout.Branches.Claim(ctx, branch, out.commit)
 	}
 	first, err := out.checkout.Branches.First(branch)
