@@ -89,4 +89,6 @@ type Job struct {
 	Awaited bool `json:"awaited,omitempty"`
 	// Started is when the call left the job behind.
 	Started Millis `json:"started,omitempty"`
+	// Places are the directories that a member's sandbox has given it. An admin's job has none.
+	Places []string `json:"places,omitempty"`
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory/profile"
 	"github.com/troupe/troupe/internal/exec"
+	"github.com/troupe/troupe/internal/exec/sandbox/policy"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
 	"github.com/troupe/troupe/internal/secret"
@@ -73,6 +74,8 @@ type call struct {
 	agent   *profile.Agent
 	rules   permission.Layers
 	saved   func() ([]session.Approval, error)
+	// planned is the sandbox of the call's processes, which a later change of rights leaves as it is.
+	planned *policy.Policy
 	// toolName is set once the tool is known to exist.
 	toolName string
 	// succeeded is set once the tool has run without an error, whatever plugins make of that.
@@ -217,6 +220,7 @@ func (c *call) plan(ctx context.Context) (*tool.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.planned = env.Sandbox
 	env.Call = c.Call.ID
 	env.Agent = agent.ID
 	env.Message = c.Ticket.Message

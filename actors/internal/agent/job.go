@@ -67,7 +67,20 @@ func (c *call) claimJob(ctx context.Context, plan *tool.Plan) (*session.Job, err
 		Command: c.tree.Describe(),
 		Awaited: plan.News != nil,
 		Started: c.now(),
+		Places:  c.places(),
 	}, nil
+}
+
+// places returns [session.Job.Places].
+func (c *call) places() []string {
+	if c.planned == nil || !c.planned.Member {
+		return nil
+	}
+	own := []string{c.State.Info.Directory}
+	if c.Place.Managed() {
+		return own
+	}
+	return append(own, c.planned.Write...)
 }
 
 // countJob counts a job against the tree's limit. Jobs outlive their prompt, so that limit

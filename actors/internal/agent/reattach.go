@@ -62,6 +62,7 @@ func (c *call) reattach(ctx context.Context) (CallOutcome, error) {
 	env.MaxOutput = c.ceilings().OutputBytes
 	env.Live = c.Live
 	env.Sandbox, _ = c.sandboxOrFail(ctx) // It only explains the command's errors.
+	c.planned = env.Sandbox
 	input, _ := c.Call.Input()
 	plan, err := c.Tools.Find(c.toolName).Plan(env, input)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 
 // stateCacheVersion must rise with every change to [lifecycle.State] or to Apply.
 // A state cache of another version is ignored.
-const stateCacheVersion = 14
+const stateCacheVersion = 15
 
 // stateCache is a session's saved state. The journal calls it a snapshot.
 type stateCache struct {

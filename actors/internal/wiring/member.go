@@ -5,7 +5,6 @@ import (
 	"net/url"
 
 	"github.com/troupe/troupe/actors/internal/upkeep"
-	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/exec"
 	"github.com/troupe/troupe/internal/identity/users"
@@ -43,7 +42,7 @@ func (p *Parts) enforceGrants(ctx context.Context) {
 		Users:     p.Users,
 		Store:     p.Store,
 		Ownership: p.Cluster.Ownership,
-		Check:     func(info *session.Info) error { return p.Offer.Of(info).Check() },
+		Check:     func(user, directory string) error { return p.Offer.At(user, directory).Check() },
 		Interrupt: p.options.Host.Interrupt,
 		Log:       p.Log,
 	}.Run(ctx)
