@@ -203,8 +203,11 @@ func (r *Resolver) exposed(dir string) string {
 			return own
 		}
 	}
-	if home := r.options.Config.Home; filepath.IsAbs(home) && policy.Covers(dir, realPath(home)) {
-		return home
+	// A folder beneath these is harmless. The host runs compiled plugins from the second.
+	for _, own := range []string{r.options.Config.Home, os.TempDir()} {
+		if filepath.IsAbs(own) && policy.Covers(dir, realPath(own)) {
+			return own
+		}
 	}
 	return ""
 }

@@ -84,7 +84,8 @@ func TestAMemberMayUseOnlyWhatIsReallyTheirs(t *testing.T) {
 
 func TestNoGrantHoldsWhatIsTheHosts(t *testing.T) {
 	w, _ := newTeam(t, `"sandbox": {"level": "off"}`, "ln -s data linked; ln -s a short")
-	for _, dir := range []string{".", "/", "data", "data/workspaces", "linked", "etc", ".ssh", ".config", "tools", "/usr", "/proc/1"} {
+	t.Setenv("TMPDIR", w.at("temporary"))
+	for _, dir := range []string{".", "/", "temporary", "data", "data/workspaces", "linked", "etc", ".ssh", ".config", "tools", "/usr", "/proc/1"} {
 		if _, err := w.CheckGrant(w.at(dir)); !errors.Is(err, session.ErrInvalid) {
 			t.Errorf("%s: %v", dir, err)
 		}
