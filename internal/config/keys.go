@@ -25,7 +25,7 @@ func (r *reader) config(root *node) *Config {
 		Rules:        r.rules(root),
 		Instructions: r.instructions(root.get("instructions")),
 		Shell:        r.shell(root.get("shell")),
-		Sandbox:      r.sandbox(r.object(root.get("sandbox"))),
+		Sandbox:      r.sandbox(r.object(root.get("sandbox")), root.peek("users") != nil),
 		Limits:       r.limits(r.object(root.get("limits")), ceilings),
 		Retry:        r.retry(r.object(root.get("retry"))),
 		Recovery:     r.recovery(r.object(root.get("recovery"))),

@@ -37,7 +37,7 @@ func defaultLevel() policy.Level {
 	return policy.Off
 }
 
-func (r *reader) sandbox(n *node) Sandbox {
+func (r *reader) sandbox(n *node, hasUsers bool) Sandbox {
 	level := string(defaultLevel())
 	r.choice(n.get("level"), &level, string(policy.Host), string(policy.Workspace), string(policy.Off))
 	s := Sandbox{
@@ -60,11 +60,15 @@ func (r *reader) sandbox(n *node) Sandbox {
 		list := n.get(key)
 		switch {
 		case list == nil || len(list.children) == 0 || s.Level == policy.Workspace:
+		case hasUsers && key != "write":
+			// Members are at that level, whatever the host's is.
 		case n.get("level") == nil:
 			// Whoever lists what is allowed expects the rest to be refused.
 			r.fail(list, `applies only at the level "workspace"; set sandbox.level`)
-		default:
+		case key == "write":
 			r.warn(list, `ignored: it applies only at the level "workspace"`)
+		default:
+			r.warn(list, `ignored for admins: it applies only at the level "workspace"`)
 		}
 	}
 	return s

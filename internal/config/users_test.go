@@ -22,3 +22,15 @@ func TestUsers(t *testing.T) {
 		wantError(t, err, want)
 	}
 }
+
+func TestATeamsConfigSaysWhatMembersReachWithoutALevel(t *testing.T) {
+	for text, starts := range map[string]bool{
+		`{"sandbox": {"network": ["example.com"], "read": ["/opt"]}, "users": {}}`: true,
+		`{"sandbox": {"network": ["example.com"]}}`:                                false,
+		`{"sandbox": {"write": ["/opt"]}, "users": {}}`:                            false,
+	} {
+		if _, err := Load(source(t, text, env{})); (err == nil) != starts {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+}
