@@ -32,7 +32,7 @@ var allowed = map[string]string{
 	"~read":     "common ~lifecycle ~op ~store ~explain internal/port internal/workspace persistence",
 	"~turn":     "common ~lifecycle ~op ~store ~feed ~read",
 	"~feed":     "common ~lifecycle ~op ~store internal/model internal/port internal/secret",
-	"~upkeep": `common ~lifecycle ~op ~store internal/ops/backup internal/plugins internal/port
+	"~upkeep": `common ~lifecycle ~op ~store ~read internal/ops/backup internal/plugins internal/port
 		internal/record internal/workspace/... persistence`,
 	"~store":      "common ~lifecycle ~overlap internal/port persistence plugin",
 	"~usage":      "common ~lifecycle ~store internal/port persistence",
