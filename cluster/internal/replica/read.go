@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/troupe/troupe/cluster/internal/member"
 	"github.com/troupe/troupe/persistence"
 )
 
@@ -67,6 +68,9 @@ func (j *Journal) CatchUp() error { return j.self.WithQuorum(j.CatchUpAll) }
 
 func (j *Journal) List(q persistence.ListQuery, visit func(persistence.Position, []byte) bool) error {
 	if q.Local {
+		if !j.Live() {
+			return member.ErrJoining
+		}
 		return j.local.List(q, visit)
 	}
 	if err := j.CatchUp(); err != nil {

@@ -56,7 +56,7 @@ func (s *Server) servePeer(ctx context.Context, request []byte, reply port.Reply
 	case m.MCPOverrides:
 		return writeToPeer(reply, s.offer.MCP.Overrides())
 	case m.Users != nil:
-		return writeToPeer(reply, s.host.Users.Answer(ctx, *m.Users))
+		return writeToPeer(reply, s.host.Users.Answer(*m.Users))
 	case m.ReloadSecrets != nil:
 		return writeToPeer(reply, s.reloadSecrets(*m.ReloadSecrets))
 	case m.HeldKeys:

@@ -151,7 +151,7 @@ func (r *Registry) sync(began time.Time) error {
 			return err
 		}
 	}
-	if err := r.refresh(); err != nil {
+	if _, err := r.latest(); err != nil {
 		return err
 	}
 	r.confirmed.Store(&began)
@@ -159,30 +159,28 @@ func (r *Registry) sync(began time.Time) error {
 	return nil
 }
 
-// latest returns a view with every change that this node has published. Only the first call waits for the log.
-func (r *Registry) latest(ctx context.Context) (*view, error) {
-	if r.view.Load() == nil {
-		if err := r.Sync(ctx); err != nil {
-			return nil, err
-		}
-	}
-	err := r.refresh()
-	return r.view.Load(), err
-}
-
-// refresh reads the users again if they have changed.
-func (r *Registry) refresh() (err error) {
+// latest returns a view with every change that this node has published. It needs no quorum, and
+// fails while the node has not joined.
+func (r *Registry) latest() (*view, error) {
 	r.loadMu.Lock()
 	defer r.loadMu.Unlock()
 	select {
 	case <-r.outdated:
-		err = r.load()
+		if err := r.load(); err != nil {
+			r.outdated.Raise()
+			return nil, err
+		}
 	default:
 	}
-	if err != nil {
-		r.outdated.Raise()
+	return r.view.Load(), nil
+}
+
+// remembered returns the view as it is, and reads the users only if there is none yet.
+func (r *Registry) remembered() (*view, error) {
+	if v := r.view.Load(); v != nil {
+		return v, nil
 	}
-	return err
+	return r.latest()
 }
 
 // load reads all users from this node's copy, and tells those whom a change may touch.

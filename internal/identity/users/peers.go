@@ -48,9 +48,9 @@ func (r *Registry) Connect(p Peers) {
 	}
 }
 
-// Answer answers another node. Only the first call waits for the log.
-func (r *Registry) Answer(ctx context.Context, q Question) bool {
-	v, err := r.latest(ctx)
+// Answer answers another node.
+func (r *Registry) Answer(q Question) bool {
+	v, err := r.latest()
 	switch {
 	case err != nil:
 		return false
@@ -64,7 +64,7 @@ func (r *Registry) Answer(ctx context.Context, q Question) bool {
 // catchUp returns once this node has published every change that was acknowledged before the call.
 func (r *Registry) catchUp() error {
 	peers := r.peers.Load()
-	if peers == nil || r.view.Load() == nil {
+	if peers == nil {
 		return r.options.CatchUp()
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), agreeTimeout)
@@ -83,7 +83,7 @@ func (r *Registry) catchUp() error {
 func (r *Registry) agree(ctx context.Context, peers Peers) error {
 	voters, needed := peers.Voters()
 	agrees := func(ctx context.Context, address string) bool {
-		v, err := r.latest(ctx)
+		v, err := r.latest()
 		return err == nil && peers.Ask(ctx, address, Question{Digest: v.digest})
 	}
 	if !askUntil(ctx, agreeTimeout, voters, needed, agrees) {
@@ -96,7 +96,7 @@ func (r *Registry) agree(ctx context.Context, peers Peers) error {
 // stands even if they do not answer. By then the log has had the time to elect a leader and tell them.
 func (r *Registry) spread(ctx context.Context, id string, version uint64) {
 	ctx = context.WithoutCancel(ctx)
-	_, _ = r.latest(ctx) // Run tries again.
+	_, _ = r.latest() // Run tries again.
 	connected := r.peers.Load()
 	if connected == nil {
 		return

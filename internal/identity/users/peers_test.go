@@ -29,10 +29,10 @@ func (v voter) Others() []string {
 
 func (v voter) Voters() ([]string, int) { return v.Others(), 1 }
 
-func (v voter) Ask(ctx context.Context, address string, q Question) bool {
+func (v voter) Ask(_ context.Context, address string, q Question) bool {
 	_, lost := v.lost.Load(v.node)
 	_, otherLost := v.lost.Load(v.others[address])
-	return !lost && !otherLost && v.others[address].Answer(ctx, q)
+	return !lost && !otherLost && v.others[address].Answer(q)
 }
 
 // duringElection runs a test with three voters that all know a token, and whose log has no leader.
@@ -69,6 +69,15 @@ func TestTokensOutlastTheLossOfAVoterExceptOnThatOne(t *testing.T) {
 		if waited := time.Since(began); waited > 0 {
 			t.Errorf("a request to another has waited for %v", waited)
 		}
+	})
+}
+
+func TestANodeThatHasReadNoUserKnowsTheirRightsWithoutAQuorum(t *testing.T) {
+	inCluster(t, func(t *testing.T, a, b *node) {
+		a.add("ada")
+		b.stall.Store(int64(time.Second))
+		_, err := b.Rights("ada")
+		must(t, err)
 	})
 }
 

@@ -72,8 +72,8 @@ func New(o Options) *Registry {
 // Rights returns what a user may do now. One who is removed or unknown gives
 // [session.ErrForbidden], and a node that cannot tell gives [session.ErrUnavailable].
 //
-// It answers from memory. Only the first call, and one for an id that this node has not
-// heard of, wait for the journal.
+// It answers from memory, so work goes on without a quorum. Only a call for an id that this
+// node has not heard of waits for the other nodes.
 func (r *Registry) Rights(id string) (Rights, error) {
 	e, err := r.byID(id)
 	switch {
@@ -101,7 +101,7 @@ func (r *Registry) Get(id string) (User, error) {
 
 func (r *Registry) byID(id string) (*entry, error) {
 	id = identity.UserOf(id)
-	if v := r.view.Load(); v != nil && v.byID[id] != nil {
+	if v, err := r.remembered(); err == nil && v.byID[id] != nil {
 		return v.byID[id], nil
 	}
 	v, err := r.viewSince(context.Background(), time.Now())
@@ -128,12 +128,13 @@ func (r *Registry) List(ctx context.Context) ([]User, error) {
 	return slices.Clone(v.all), nil
 }
 
-// Known is [Registry.List] from memory. Only the first call waits for the journal.
+// Known is [Registry.List] from memory.
 func (r *Registry) Known() ([]User, error) {
-	if v := r.view.Load(); v != nil {
-		return v.all, nil
+	v, err := r.remembered()
+	if err != nil {
+		return nil, err
 	}
-	return r.List(context.Background())
+	return v.all, nil
 }
 
 // Named returns the user who has a name now, in any case, or [ErrNoUser].
