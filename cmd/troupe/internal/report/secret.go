@@ -51,6 +51,7 @@ func SealTrouble(seal client.Seal) string {
 	}
 	if len(seal.Locked) > 0 {
 		fmt.Fprintf(&text, "The key to these secrets is missing. Add its line to %s in the data folder, or set %s.\n"+
+			"If they come from a cluster that had no such variable, the key is its TROUPE_CLUSTER_SECRET.\n"+
 			"Or else their users must enter them again, with `troupe secret set`:\n", secret.KeyFile, secret.KeyVariable)
 	}
 	for _, s := range seal.Locked {
