@@ -126,12 +126,12 @@ func TestAQuerySelects(t *testing.T) {
 		for want, q := range map[string]session.AuditQuery{
 			"cba": {},
 			"ba":  {User: "ann"},
-			"ba ": {Action: "token"},
+			"b":   {Action: "token", Since: times[1]},
 			"a":   {Action: "token.create"},
 			"c":   {Refused: true},
 			"cb":  {Since: times[1]},
 		} {
-			if got := strings.Join(targets(all(t, l, q)), ""); got != strings.TrimSpace(want) {
+			if got := strings.Join(targets(all(t, l, q)), ""); got != want {
 				t.Errorf("%+v selects %q", q, got)
 			}
 		}
