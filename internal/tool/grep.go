@@ -223,7 +223,12 @@ func (g *grepper) excerpt(line []byte) string {
 	if len(line) <= maxShownLine {
 		return string(line)
 	}
-	start := charStart(line, max(0, g.re.FindIndex(line)[0]-maxShownLine/4))
+	// A secret is no longer recognised once it is cut. The match may have been in it.
+	line = []byte(g.shown.env.Outputs.Redact(string(line)))
+	start := 0
+	if match := g.re.FindIndex(line); match != nil {
+		start = charStart(line, max(0, match[0]-maxShownLine/4))
+	}
 	text := string(line[start:])
 	if len(text) > maxShownLine {
 		text = prefixOf(text, maxShownLine) + cutMark

@@ -16,6 +16,8 @@ import (
 const (
 	// maxShownLine is how many bytes of one line a result shows.
 	maxShownLine = 2000
+	// maxSecretBytes is how far past that a line is read, to find a secret that the cut would split.
+	maxSecretBytes = 16 << 10
 	// scanTimeout bounds one read, glob or grep.
 	scanTimeout = 30 * time.Second
 	// noteRoom is kept free in a result for its heading and its closing notes.

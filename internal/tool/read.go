@@ -71,8 +71,8 @@ func runRead(ctx context.Context, env *Env, t *target, offset int, p *page) (ses
 		return readMedia(ctx, env, t, f, kind, info.Size())
 	}
 	kind, unit := "file", "lines"
-	fill := t.readLines
 	shown := &filter{env: env, dir: t}
+	fill := shown.readLines
 	if info.IsDir() {
 		kind, unit = "directory", "entries"
 		fill = shown.readEntries
@@ -101,18 +101,21 @@ func runRead(ctx context.Context, env *Env, t *target, offset int, p *page) (ses
 
 // readLines fills p from line offset. It returns how many lines it saw, and
 // whether it cut any.
-func (t *target) readLines(ctx context.Context, f *os.File, offset int, p *page) (seen int, cut bool, err error) {
-	err = eachLine(ctx, t.text(f), maxShownLine, func(line []byte, long bool) bool {
+func (f *filter) readLines(ctx context.Context, file *os.File, offset int, p *page) (seen int, cut bool, err error) {
+	err = eachLine(ctx, f.dir.text(file), maxShownLine+maxSecretBytes, func(line []byte, long bool) bool {
 		seen++
 		if seen < offset {
 			return true
 		}
-		entry := strconv.Itoa(seen) + ": " + string(line)
-		if long {
-			entry += cutMark
+		text := string(line)
+		if len(text) > maxShownLine {
+			text = f.env.Outputs.Redact(text) // A secret is no longer recognised once it is cut.
+		}
+		if long || len(text) > maxShownLine {
+			text = prefixOf(text, maxShownLine) + cutMark
 			cut = true
 		}
-		return p.add(entry)
+		return p.add(strconv.Itoa(seen) + ": " + text)
 	})
 	return seen, cut, err
 }

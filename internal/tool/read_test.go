@@ -59,6 +59,21 @@ func TestReadPagesCoverTheFile(t *testing.T) {
 	}
 }
 
+func TestACutLineShowsNoPartOfASecret(t *testing.T) {
+	half := len(testSecret) / 2
+	f := newFixture(t, map[string]string{
+		"end":   "needle" + strings.Repeat("x", maxShownLine-len("needle")-half) + testSecret + strings.Repeat("x", 100),
+		"start": strings.Repeat("x", maxShownLine) + testSecret + strings.Repeat("x", maxShownLine/4-half) + "needle",
+	})
+	shown, _ := f.ok(read(), input{"path": "end"})
+	found, _ := f.ok(grep(), input{"pattern": "needle"})
+	for _, part := range []string{testSecret[:half], testSecret[len(testSecret)-half:]} {
+		if strings.Contains(shown+found, part) {
+			t.Errorf("the results show %q", part)
+		}
+	}
+}
+
 func TestHugeFiles(t *testing.T) {
 	f := newFixture(t, map[string]string{"a": strings.Repeat("€", binaryProbeBytes)})
 	file, err := os.OpenFile(f.at("a"), os.O_WRONLY, 0)

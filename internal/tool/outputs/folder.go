@@ -61,3 +61,6 @@ func MayName(path string) bool {
 	}
 	return isFolder(path) || isFolder(filepath.Dir(path))
 }
+
+// Redact takes the secrets out of a text, as the folder does with all that it keeps.
+func (f Folder) Redact(text string) string { return f.secrets.Redact(text) }
