@@ -85,7 +85,7 @@ func TestARestoreWithoutTheKeyLocksSecretsUntilItIsBack(t *testing.T) {
 	site.Troupe("secret", "set", "key", "test", "--file", "saved").Exits(0)
 	site.Troupe("secret", "set", "variable", "GH_TOKEN", "--file", "saved").Exits(0)
 	rig.Contains(t, site.Troupe("secret", "set", "key", "test", ownKey).Exits(2).Stderr(), "never an argument")
-	rig.Contains(t, site.Troupe("seal", "rotate").Exits(0).Stdout(), "All is sealed")
+	rig.Contains(t, site.Troupe("seal", "rotate").Exits(0).Stdout(), "is now sealed")
 	backup, keyFile := filepath.Join(site.Home, "backup"), filepath.Join(site.Data, "seal.key")
 	site.Troupe("backup", backup).Exits(0)
 	host.Stop()

@@ -67,7 +67,7 @@ func rotateSeal(ctx context.Context, inv *invocation, _ []string) error {
 	if err != nil {
 		return err
 	}
-	text := fmt.Sprintf("All is sealed with the key %s. ", seal.Key)
+	text := fmt.Sprintf("Every secret that could be opened is now sealed with the key %s. ", seal.Key)
 	switch {
 	case seal.InFile:
 		text += "Keep a new copy of " + secret.KeyFile + ", apart from your backups. It opens the earlier backups too.\n"
