@@ -35,7 +35,6 @@ import (
 	"github.com/troupe/troupe/internal/base/inflight"
 	"github.com/troupe/troupe/internal/config"
 	"github.com/troupe/troupe/internal/directory"
-	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/model/slots"
 	"github.com/troupe/troupe/internal/plugins"
 	"github.com/troupe/troupe/internal/port"
@@ -85,7 +84,7 @@ func New(o Options) *Runtime { return &Runtime{options: o} }
 // Secrets returns what is kept out of a session's output. It waits for nothing but the journal,
 // and for that only after a change.
 func (rt *Runtime) Secrets(info *session.Info) *secret.List {
-	return rt.ownPorts(info).Executor.Secrets()
+	return rt.options.Resolve(info).Executor.Secrets()
 }
 
 // Scope is what a runner knows of its session.
@@ -106,28 +105,20 @@ type runner struct {
 	Ports
 	// Secrets are the host's, and those of the session's user.
 	Secrets *secret.List
-	caller  identity.Caller
 	// checkout is set once a managed workspace has been opened.
 	checkout *directory.Checkout
 	// slotLag makes its model calls wait for a slot as if they had come that much later.
 	slotLag time.Duration
 }
 
-func (rt *Runtime) newRunner(ctx context.Context, scope Scope) runner {
-	caller := identity.From(ctx)
-	ports := rt.options.Resolve(&scope.State.Info, caller)
+func (rt *Runtime) newRunner(scope Scope) runner {
+	ports := rt.options.Resolve(&scope.State.Info)
 	return runner{
 		Options: &rt.options,
 		Scope:   scope,
 		Ports:   ports,
 		Secrets: ports.Executor.Secrets(),
-		caller:  caller,
 	}
-}
-
-// ownPorts returns the ports for what a session does on its own behalf.
-func (rt *Runtime) ownPorts(info *session.Info) Ports {
-	return rt.options.Resolve(info, identity.Caller{Kind: identity.Session, Session: info.ID})
 }
 
 // CheckOwner returns an error if the session has passed to another owner.

@@ -9,7 +9,6 @@ import (
 	"github.com/troupe/troupe/actors/internal/store"
 	"github.com/troupe/troupe/actors/session"
 	"github.com/troupe/troupe/internal/exec"
-	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/secret"
 	"github.com/troupe/troupe/internal/workspace"
 	"github.com/troupe/troupe/persistence"
@@ -69,20 +68,18 @@ func (e notingExecutor) Held(context.Context, ...string) (map[string]exec.State,
 	return nil, nil
 }
 
-func TestPortsAreResolvedForEachSessionAndCaller(t *testing.T) {
+func TestPortsAreResolvedForEachSession(t *testing.T) {
 	var used []string
-	rt := New(Options{Resolve: func(info *session.Info, caller identity.Caller) Ports {
-		return Ports{Executor: notingExecutor{name: info.ID + " " + string(caller.Kind), used: &used}}
+	rt := New(Options{Resolve: func(info *session.Info) Ports {
+		return Ports{Executor: notingExecutor{name: info.ID, used: &used}}
 	}})
-	use := func(id string, kind identity.Kind) {
-		ctx := identity.With(t.Context(), identity.Caller{Kind: kind})
-		if _, err := rt.Recover(ctx, Scope{State: &lifecycle.State{Info: session.Info{ID: id}}}, nil, nil); err != nil {
+	want := []string{"ses_a", "ses_b"}
+	for _, id := range want {
+		if _, err := rt.Recover(t.Context(), Scope{State: &lifecycle.State{Info: session.Info{ID: id}}}, nil, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
-	use("ses_a", identity.Client)
-	use("ses_b", identity.Host)
-	if want := []string{"ses_a client", "ses_b host"}; !slices.Equal(used, want) {
+	if !slices.Equal(used, want) {
 		t.Errorf("the executors were %q, want %q", used, want)
 	}
 }

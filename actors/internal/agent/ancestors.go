@@ -62,7 +62,7 @@ func (r *runner) ancestorRules(ctx context.Context, id string) (rules []session.
 	if err != nil {
 		return nil, "", err
 	}
-	place := r.Resolve(&info, r.caller).Place
+	place := r.Resolve(&info).Place
 	checkout, err := place.Open(ctx) // The ancestor may have moved to a workspace that nobody has open.
 	if errors.Is(err, port.ErrMoved) {
 		err = errors.New("it has moved to a workspace on another node") // No wait would mend that.

@@ -93,7 +93,7 @@ var errCancelledFromOutside = errors.New("its context was cancelled from outside
 // RunCall does the next stage of a tool call. tree is that of e.Marker, or zero if e has none.
 // An error means that the runner is lost, except for [exec.ErrDetached].
 func (rt *Runtime) RunCall(ctx context.Context, scope Scope, e lifecycle.RunCall, tree Tree) (CallOutcome, error) {
-	c := &call{runner: rt.newRunner(ctx, scope), RunCall: e, tree: tree}
+	c := &call{runner: rt.newRunner(scope), RunCall: e, tree: tree}
 	start := time.Now()
 	defer func() { c.claim.Release() }()
 	outcome, err := c.run(ctx)

@@ -12,7 +12,7 @@ import (
 
 // Check runs the command of a schedule's condition in tree.
 func (rt *Runtime) Check(ctx context.Context, scope Scope, q op.Check, tree exec.Tree) (op.Checked, error) {
-	r := rt.newRunner(ctx, scope)
+	r := rt.newRunner(scope)
 	if err := r.open(ctx); err != nil {
 		return op.Checked{}, err
 	}

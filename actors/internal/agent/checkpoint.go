@@ -64,7 +64,7 @@ func (r *runner) saveOnce(ctx context.Context) (session.Checkpoint, error) {
 
 // SaveFiles takes a checkpoint of the session's managed workspace, if that is open.
 func (rt *Runtime) SaveFiles(ctx context.Context, scope Scope) {
-	r := rt.newRunner(ctx, scope)
+	r := rt.newRunner(scope)
 	r.checkout, _ = r.Shared.opened(r.State.Info.Directory)
 	if r.checkout != nil {
 		_, _ = r.saveOnce(ctx) // The manager tries again before the workspace leaves the disk.

@@ -12,14 +12,14 @@ import (
 // Tree returns the handle on the processes of a tool call, whose marker is journaled, or of
 // a prompt's preparation. It does not block. The caller must stop the tree.
 func (rt *Runtime) Tree(scope Scope, marker string) exec.Tree {
-	return rt.ownPorts(&scope.State.Info).Executor.Tree(marker)
+	return rt.options.Resolve(&scope.State.Info).Executor.Tree(marker)
 }
 
 // WatchJob waits until a job has ended, or ctx has. It returns what the model is to be told, if
 // anything, and fails only with [exec.ErrDetached]. If tree comes straight from the job's call,
 // news is that call's [CallOutcome.News].
 func (rt *Runtime) WatchJob(ctx context.Context, scope Scope, job session.Job, tree Tree, news tool.News) (*session.Input, error) {
-	r := rt.newRunner(ctx, scope)
+	r := rt.newRunner(scope)
 	// The job holds its workspace itself, since the session may move to another.
 	r.checkout, _ = r.Place.Open(ctx) // The session's next step reports a failure.
 	defer r.checkout.Release()

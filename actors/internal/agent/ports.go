@@ -11,7 +11,6 @@ import (
 	"github.com/troupe/troupe/internal/directory"
 	"github.com/troupe/troupe/internal/directory/confine"
 	"github.com/troupe/troupe/internal/exec"
-	"github.com/troupe/troupe/internal/identity"
 	"github.com/troupe/troupe/internal/model"
 	"github.com/troupe/troupe/internal/tool/outputs"
 	"github.com/troupe/troupe/internal/workspace"
@@ -32,11 +31,11 @@ type Ports struct {
 	Sessions   op.Sessions
 }
 
-// A Resolver returns the ports of a session, for work that caller has asked for. It is the
-// one place that decides which files, processes and keys a session gets.
+// A Resolver returns the ports of a session. It is the one place that decides which files,
+// processes and keys a session gets. They are those of its own user, whoever has asked.
 //
 // Coordinators call it too, so it must not block or touch a file.
-type Resolver func(info *session.Info, caller identity.Caller) Ports
+type Resolver func(info *session.Info) Ports
 
 // Transcript is a session's stored messages. [store.Store] documents the methods.
 type Transcript interface {

@@ -64,7 +64,7 @@ func (rt *Runtime) NeedsPreparing(info *session.Info, p op.Prompt) bool {
 	if needsWorkspace(p) || store.Bulky(p.Input) {
 		return true
 	}
-	return p.Kind == session.PromptItem && rt.ownPorts(info).Place.MayHook((*plugin.SessionPrompt)(nil))
+	return p.Kind == session.PromptItem && rt.options.Resolve(info).Place.MayHook((*plugin.SessionPrompt)(nil))
 }
 
 func needsWorkspace(p op.Prompt) bool {
@@ -96,7 +96,7 @@ type preparation struct {
 func (rt *Runtime) Prepare(
 	ctx context.Context, scope Scope, prompt op.Prompt, started bool, tree exec.Tree,
 ) (Prepared, error) {
-	p := &preparation{runner: rt.newRunner(ctx, scope), Prompt: prompt, started: started, tree: tree}
+	p := &preparation{runner: rt.newRunner(scope), Prompt: prompt, started: started, tree: tree}
 	if p.Kind == session.MoveItem {
 		return p.prepareMove(ctx)
 	}
@@ -158,7 +158,7 @@ func (p *preparation) run(ctx context.Context) (Prepared, error) {
 func (p *preparation) prepareMove(ctx context.Context) (Prepared, error) {
 	there := p.State.Info
 	there.Directory = p.Input.Text
-	place := p.Resolve(&there, p.caller).Place
+	place := p.Resolve(&there).Place
 	to, err := place.Find(ctx)
 	if errors.Is(err, port.ErrMoved) {
 		to, err = place.Locate(ctx) // Only its home could look for the folder, so the next turn does.

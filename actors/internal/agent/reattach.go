@@ -104,14 +104,14 @@ func (r *runner) attachedEnv(call string, tree Tree) *tool.Env {
 
 // Release has the keeper forget trees. It does not wait.
 func (rt *Runtime) Release(scope Scope, markers ...string) {
-	rt.ownPorts(&scope.State.Info).Executor.Release(markers...)
+	rt.options.Resolve(&scope.State.Info).Executor.Release(markers...)
 }
 
 // Recover ends the processes that a previous owner has left under markers, except those of spare
 // that the keeper holds. It fails unless they are seen to be gone, so ctx needs a deadline.
 // What it has found is good all the same.
 func (rt *Runtime) Recover(ctx context.Context, scope Scope, markers, spare []string) (found lifecycle.Recover, err error) {
-	r := rt.newRunner(ctx, scope)
+	r := rt.newRunner(scope)
 	states, heldErr := r.Executor.Held(ctx, markers...)
 	if heldErr != nil {
 		r.Log.Warn("cannot ask the keeper for commands", zap.String("session", r.Owner.Session), zap.Error(heldErr))

@@ -27,7 +27,7 @@ type Routing struct {
 // Route says how a session's next step would run. It goes by found if that is of the
 // session's directory, and otherwise by the cache. It touches no file and does not block.
 func (rt *Runtime) Route(info *session.Info, found *Routing, shared *Shared) (route lifecycle.Route) {
-	ports := rt.ownPorts(info)
+	ports := rt.options.Resolve(info)
 	cfg := ports.Models.Config()
 	checkout, notice := shared.opened(info.Directory)
 	if found != nil && found.Directory == info.Directory {
@@ -46,7 +46,7 @@ func (rt *Runtime) Route(info *session.Info, found *Routing, shared *Shared) (ro
 
 // FindRoute reads the files that choose a step's agent and model. It fails only if ctx ends.
 func (rt *Runtime) FindRoute(ctx context.Context, scope Scope) (*Routing, error) {
-	r := rt.newRunner(ctx, scope)
+	r := rt.newRunner(scope)
 	failure := r.open(ctx)
 	if failure == nil {
 		_, _ = r.awaitPlugins(ctx) // The step meets any other error again, and reports it.

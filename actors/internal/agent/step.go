@@ -74,7 +74,7 @@ type step struct {
 // AskModel makes one attempt at a step. It returns a [lifecycle.StreamEnded] or a
 // [lifecycle.StreamFailed], or an error if the runner is lost.
 func (rt *Runtime) AskModel(ctx context.Context, scope Scope, e lifecycle.AskModel, in StepInput) (lifecycle.Command, error) {
-	s := &step{runner: rt.newRunner(ctx, scope), AskModel: e, StepInput: in, prompts: &rt.prompts}
+	s := &step{runner: rt.newRunner(scope), AskModel: e, StepInput: in, prompts: &rt.prompts}
 	reply, err := s.run(ctx)
 	if errors.Is(err, errRouteChanged) {
 		return lifecycle.StreamFailed{

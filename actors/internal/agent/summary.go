@@ -35,7 +35,7 @@ var shrinkFactors = [...]int{2, 2, 4, 8}
 // Summarise makes one attempt at a compaction. It returns a [lifecycle.Summarised] or a
 // [lifecycle.StreamFailed], or an error if the runner is lost.
 func (rt *Runtime) Summarise(ctx context.Context, scope Scope, e lifecycle.Summarise) (lifecycle.Command, error) {
-	r := rt.newRunner(ctx, scope)
+	r := rt.newRunner(scope)
 	done, err := r.summarise(ctx, e)
 	if err != nil {
 		report := lifecycle.StreamFailed{Ticket: e.Ticket, Usage: done.Usage}

@@ -24,7 +24,7 @@ const (
 // Title writes a title for the session, with stepModel unless the title agent has a model
 // of its own. If it fails, the result has no title but still has the usage to be paid for.
 func (rt *Runtime) Title(ctx context.Context, scope Scope, stepModel session.ModelRef) lifecycle.TitleWritten {
-	r := rt.newRunner(ctx, scope)
+	r := rt.newRunner(scope)
 	r.slotLag = titleLag
 	var written lifecycle.TitleWritten
 	writer, err := r.hiddenAgent(ctx, titleKind, stepModel)

@@ -157,8 +157,7 @@ func (p *Parts) buildAgent(tools toolbox.Set, executor exec.Executor) {
 		},
 	}
 	p.Offer.Workspaces, p.Offer.Checkouts = p.Workspaces, workspace.Checkouts{DataDir: p.DataDir}
-	// A session gets the files, processes and keys of its own user, whoever has asked.
-	resolve := func(info *session.Info, _ identity.Caller) agent.Ports {
+	resolve := func(info *session.Info) agent.Ports {
 		return agent.Ports{
 			Workspace:  workspace.Handle{Directory: p.Offer.Checkouts.Local(info.Directory), Snapshots: p.Snapshots},
 			Place:      p.Offer.Of(info),
