@@ -258,7 +258,8 @@ await test("keys", async () => {
   const spare = await api.credential.create({ integrationID, value: { type: "key", key: "another-key-0123456789" }, activate: false });
   await api.credential.update({ credentialID: spare.id, label: "spare" });
   await api.credential.activate({ credentialID: spare.id });
-  assert.equal((await api.integration.get({ integrationID, location })).data.connections[0].id, spare.id);
+  const [active] = (await api.integration.get({ integrationID, location })).data.connections;
+  assert.equal(active.type === "credential" && active.id, spare.id);
   assert.ok((await api.integration.list({ location })).data.some((i) => i.id === integrationID));
   for (const { id, value } of await api.credential.list()) {
     assert.deepEqual(value, { type: "key", key: "[redacted]" });

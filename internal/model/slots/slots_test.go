@@ -107,7 +107,9 @@ func (w *world) call(names ...string) {
 }
 
 func (w *world) release(name string, pause time.Duration) {
-	w.held[name].Release(pause)
+	var slot Slot
+	w.change(func() { slot = w.held[name] })
+	slot.Release(pause)
 	synctest.Wait()
 }
 
@@ -116,6 +118,8 @@ func (w *world) after(d time.Duration, want ...string) {
 	w.t.Helper()
 	time.Sleep(d)
 	synctest.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	slices.Sort(w.granted)
 	if !slices.Equal(w.granted, want) {
 		w.t.Fatalf("slots went to %q, want %q", w.granted, want)
