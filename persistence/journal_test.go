@@ -275,3 +275,13 @@ func TestOlderFormatIsRaised(t *testing.T) {
 	must(t, err)
 	wantText(t, string(format), fmt.Sprintln(FormatVersion))
 }
+
+func TestAListOfPositionsHasNoData(t *testing.T) {
+	j := open(t, vfs.NewMem())
+	for _, stream := range []string{"a", "b"} {
+		must(t, j.Append(listed(&Commit{Stream: stream, Epoch: 1, Records: [][]byte{[]byte("r")}}, "data")))
+	}
+	if got := list(t, j, ListQuery{PositionsOnly: true}); got != "a= b=" {
+		t.Errorf("the list is %q", got)
+	}
+}

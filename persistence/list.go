@@ -32,6 +32,8 @@ type ListQuery struct {
 	After *Position
 	// Local lets a cluster's node answer from its own copy, which may be a moment behind.
 	Local bool
+	// PositionsOnly gives every entry nil as its data, which spares a look-up for each.
+	PositionsOnly bool
 }
 
 // List walks a list until visit returns false. Visit may see writes that are not yet
@@ -52,13 +54,17 @@ func (j *Journal) List(q ListQuery, visit func(at Position, data []byte) bool) e
 	for ; it.Valid(); step() {
 		key := it.Key()[len(prefix):]
 		at := Position{Time: int64(binary.BigEndian.Uint64(key)), Stream: string(key[8:])}
-		listing, found, err := j.readListing(at.Stream)
-		damaged := errors.Is(err, ErrCorrupt)
-		if err != nil && !damaged {
-			return err
-		}
-		if !found && !damaged {
-			continue // It has been erased since the walk began.
+		var listing Listing
+		if !q.PositionsOnly {
+			var found bool
+			listing, found, err = j.readListing(at.Stream)
+			damaged := errors.Is(err, ErrCorrupt)
+			if err != nil && !damaged {
+				return err
+			}
+			if !found && !damaged {
+				continue // It has been erased since the walk began.
+			}
 		}
 		more := visit(at, listing.Data)
 		if !more {

@@ -87,9 +87,10 @@ func (t *Table[T]) Newest(scope string, afterCreated session.Millis, afterID str
 	return records, nil
 }
 
-// Count returns how many records a scope has, or the table if scope is "". It decodes none.
+// Count returns how many records a scope has, or the table if scope is "". It reads none.
 func (t *Table[T]) Count(scope string) (count int, err error) {
-	err = t.walk(persistence.ListQuery{Scope: scopeList(t.kind.Name, scope)}, func(listed, session.Millis) bool {
+	q := persistence.ListQuery{Scope: scopeList(t.kind.Name, scope), PositionsOnly: true}
+	err = t.walk(q, func(listed, session.Millis) bool {
 		count++
 		return true
 	})
