@@ -255,7 +255,11 @@ await test("a running command", async () => {
 await test("keys", async () => {
   const integrationID = "openrouter";
   await api.integration.connect.key({ integrationID, location, key: "a-key-0123456789" });
-  const spare = await api.credential.create({ integrationID, value: { type: "key", key: "another-key-0123456789" }, activate: false });
+  const spare = await api.credential.create({
+    integrationID,
+    value: { type: "key", key: "another-key-0123456789" },
+    activate: false,
+  });
   await api.credential.update({ credentialID: spare.id, label: "spare" });
   await api.credential.activate({ credentialID: spare.id });
   const [active] = (await api.integration.get({ integrationID, location })).data.connections;
