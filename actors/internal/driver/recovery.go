@@ -76,7 +76,10 @@ func (d *Driver) afterRecovery(found lifecycle.Recover, before *lifecycle.State)
 // a report there may have read a budget from before the raise that this wake is for.
 func (d *Driver) wake() {
 	if len(d.backlog) > 0 {
-		if _, queued := d.backlog[len(d.backlog)-1].(lifecycle.Wake); !queued {
+		_, queued := d.backlog[len(d.backlog)-1].(lifecycle.Wake)
+		// A wake in doubt has been decided already, so it cannot stand in for this one.
+		decided := d.doubt != nil && len(d.backlog) == 1
+		if !queued || decided {
 			d.backlog = append(d.backlog, lifecycle.Wake{})
 		}
 		return

@@ -89,6 +89,7 @@ func TestHistoriesThatOnceBrokeARule(t *testing.T) {
 		58513:  "a call that was left to the keeper ends while the hand-over's append is in doubt",
 		636:    "the checkpoint of such a call fails",
 		66906:  "such a call leaves a job",
+		17932:  "a seat comes free while the append that queues the session is in doubt",
 	} {
 		if trace, broken := traced(seed, realCode); broken != nil {
 			t.Errorf("%s:\n%s\n%v", what, trace, broken)
