@@ -54,5 +54,7 @@ func (s *sim) checkSeatClaim() {
 	_, claims := s.state.SeatClaim()
 	s.must(claims || !l.queued && !s.running((*runner).works), ruleSeat, "the session claims no seat")
 	s.must(!claims || l.queued || l.retryAt() != 0 || l.phase() != session.Waiting, ruleSeat, "a wait for others holds a seat")
-	s.must(!l.queued || s.env.Seat.Lacking || l.reverting || l.deleting, ruleSeat, "the seat is free, and nothing will notice")
+	// If its only prompt is dropped, a queued turn needs no seat any more, and ends with its last bill.
+	ending := l.deleting || s.running(ofKind(billing))
+	s.must(!l.queued || s.env.Seat.Lacking || l.reverting || ending, ruleSeat, "the seat is free, and nothing will notice")
 }
