@@ -23,22 +23,15 @@ const (
 // deletion touches them. A ledger takes each charge once, whichever nodes send it and
 // however often. They are safe for concurrent use.
 type Ledgers struct {
-	journal Journal
-
-	// The caller that holds writing appends the charges of all who are in the queue.
-	writing sync.Mutex
-	mu      sync.Mutex
-	queue   []*posting
+	journal  Journal
+	postings groupCommit[posting]
 }
 
-// posting is a charge that waits to be appended. A runner waits for each, which bounds their number.
+// posting is a charge that waits to be appended.
 type posting struct {
 	stream  string
 	session string
 	charge  session.Charged
-
-	done bool
-	err  error
 }
 
 // ledgerRecord is one charge. Total includes it, so a reader needs only the last.
@@ -72,52 +65,21 @@ func (l *Ledgers) Erase(ledger string) error {
 
 // Post adds those of a session's charges that are new to a ledger.
 func (l *Ledgers) Post(ledger, id string, charges []session.Charged) error {
-	postings := make([]*posting, len(charges))
+	postings := make([]posting, len(charges))
 	for i, c := range charges {
-		postings[i] = &posting{stream: ledgerPrefix + ledger, session: id, charge: c}
+		postings[i] = posting{stream: ledgerPrefix + ledger, session: id, charge: c}
 	}
-	if len(postings) == 0 {
-		return nil
+	fits := func(batch []posting, next posting) bool {
+		return len(batch) < maxPostings && next.stream == batch[0].stream
 	}
-	l.mu.Lock()
-	l.queue = append(l.queue, postings...)
-	l.mu.Unlock()
-
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	var firstErr error
-	for _, p := range postings {
-		for !p.done {
-			batch := l.nextBatch()
-			err := retryOnConflict(func() error { return l.append(batch) })
-			for _, served := range batch {
-				served.done = true
-				served.err = err
-			}
-		}
-		if firstErr == nil {
-			firstErr = p.err
-		}
-	}
-	return firstErr
-}
-
-// nextBatch takes the oldest postings that are for one stream.
-func (l *Ledgers) nextBatch() []*posting {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	n := 1
-	for n < min(len(l.queue), maxPostings) && l.queue[n].stream == l.queue[0].stream {
-		n++
-	}
-	batch := slices.Clone(l.queue[:n])
-	l.queue = slices.Delete(l.queue, 0, n)
-	return batch
+	return l.postings.commit(postings, fits, func(batch []posting) error {
+		return retryOnConflict(func() error { return l.append(batch) })
+	})
 }
 
 // append reads the stream's end before it looks for the charges. So if another
 // writer adds one of them unseen, this append is refused.
-func (l *Ledgers) append(batch []*posting) error {
+func (l *Ledgers) append(batch []posting) error {
 	c := &persistence.Commit{Stream: batch[0].stream}
 	last, next, err := lastRecord[ledgerRecord](l.journal, c.Stream)
 	if errors.Is(err, persistence.ErrErased) || errors.Is(err, persistence.ErrCorrupt) {
@@ -145,7 +107,7 @@ func (l *Ledgers) append(batch []*posting) error {
 }
 
 // notYetPosted returns the postings whose charges the stream lacks, each charge once.
-func (l *Ledgers) notYetPosted(stream string, batch []*posting) ([]*posting, error) {
+func (l *Ledgers) notYetPosted(stream string, batch []posting) ([]posting, error) {
 	// In a cluster each lookup costs a round trip to the log, which concurrent lookups share.
 	known := make([]bool, len(batch))
 	errs := make([]error, len(batch))
@@ -155,12 +117,12 @@ func (l *Ledgers) notYetPosted(stream string, batch []*posting) ([]*posting, err
 	}
 	wg.Wait()
 
-	var fresh []*posting
+	var fresh []posting
 	for i, p := range batch {
 		if errs[i] != nil {
 			return nil, errs[i]
 		}
-		duplicate := slices.ContainsFunc(fresh, func(other *posting) bool { return other.charge.ID == p.charge.ID })
+		duplicate := slices.ContainsFunc(fresh, func(other posting) bool { return other.charge.ID == p.charge.ID })
 		if !known[i] && !duplicate {
 			fresh = append(fresh, p)
 		}

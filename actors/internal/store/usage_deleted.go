@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/troupe/troupe/actors/internal/lifecycle"
@@ -39,10 +38,7 @@ type Usage struct {
 	kept         map[TallyKey]keptTally
 	nextSettling session.Millis
 
-	// The caller that holds writing appends the tallies of all who are in the queue.
-	writing sync.Mutex
-	mu      sync.Mutex
-	queue   []*keeping
+	keeping groupCommit[keptTally]
 }
 
 // keptTally is a record of the ledger. One without a session is a day's sum.
@@ -58,13 +54,6 @@ type keptTally struct {
 
 func (k keptTally) key() TallyKey { return KeyOf(k.User, k.Session, k.Tally) }
 
-// keeping is a tally that waits to be appended. A deletion waits for each, which bounds their number.
-type keeping struct {
-	keptTally
-	done bool
-	err  error
-}
-
 // Usage returns the usage of the store's sessions. It reads nothing. Keep it: it caches the ledger.
 func (s *Store) Usage() *Usage {
 	u := &Usage{store: s}
@@ -75,52 +64,25 @@ func (s *Store) Usage() *Usage {
 
 // Keep puts the tallies of a session that is about to be erased in the ledger. It can be repeated.
 func (u *Usage) Keep(state *lifecycle.State, now session.Millis) error {
-	var own []*keeping
+	var own []keptTally
 	for _, t := range state.Tallies {
-		own = append(own, &keeping{keptTally: keptTally{User: state.Info.User, Session: state.Info.ID, Tally: t, At: now}})
+		own = append(own, keptTally{User: state.Info.User, Session: state.Info.ID, Tally: t, At: now})
 	}
-	if len(own) == 0 {
-		return nil
-	}
-	u.mu.Lock()
-	u.queue = append(u.queue, own...)
-	u.mu.Unlock()
-
-	u.writing.Lock()
-	defer u.writing.Unlock()
-	var firstErr error
-	for _, k := range own {
-		for !k.done {
-			u.appendNext(now)
-		}
-		if firstErr == nil {
-			firstErr = k.err
-		}
-	}
-	return firstErr
+	fits := func(batch []keptTally, _ keptTally) bool { return len(batch) < maxKept }
+	return u.keeping.commit(own, fits, func(batch []keptTally) error { return u.append(batch, now) })
 }
 
-// appendNext serves the oldest of the queue.
-func (u *Usage) appendNext(now session.Millis) {
-	u.mu.Lock()
-	n := min(len(u.queue), maxKept)
-	batch := slices.Clone(u.queue[:n])
-	u.queue = slices.Delete(u.queue, 0, n)
-	u.mu.Unlock()
-
-	err := u.log.write(func() ([][]byte, error) {
+// append writes those of a batch's tallies that are news, and settles old ones with them.
+func (u *Usage) append(batch []keptTally, now session.Millis) error {
+	return u.log.write(func() ([][]byte, error) {
 		records := u.dueToSettle(now)
 		for _, k := range batch {
 			if k.Exceeds(u.kept[k.key()].Used) {
-				records = append(records, k.keptTally)
+				records = append(records, k)
 			}
 		}
 		return marshalEach(records)
 	})
-	for _, k := range batch {
-		k.done = true
-		k.err = err
-	}
 }
 
 // dueToSettle returns the records that settle old tallies. It leaves those of a session whose
