@@ -46,7 +46,7 @@ func (p *Parts) limitsOf(user string) users.Limits {
 }
 
 func (p *Parts) lacksAdminRole(user string) bool {
-	rights, _ := p.Users.Rights(user)
+	rights, _ := p.Users.Rights(user) // One who cannot be found is no admin.
 	return !rights.Admin
 }
 

@@ -11,10 +11,6 @@ func (p *Parts) buildVault() {
 	if p.Cluster.Ownership.Transferable() { // One node's file is of no use to the others.
 		keys = keys.InCluster(p.Cluster.Secret)
 	}
-	isMember := func(owner string) bool {
-		rights, _ := p.Users.Rights(owner) // One who cannot be found is no admin.
-		return !rights.Admin
-	}
-	p.Vault = vault.New(vault.Options{Records: p.Records, Keys: keys, Host: p.Secrets, IsMember: isMember, Clock: p.Clock})
+	p.Vault = vault.New(vault.Options{Records: p.Records, Keys: keys, Host: p.Secrets, IsMember: p.lacksAdminRole, Clock: p.Clock})
 	p.Accounts = &accounts.Accounts{Config: p.Config, Vault: p.Vault, Users: p.Users}
 }
